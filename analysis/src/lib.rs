@@ -1,0 +1,28 @@
+//! Reads spans as an agent's run: its steps, totals, outcome and findings.
+//!
+//! Invariants: nothing here does I/O or reads a clock, and the result does not depend on the order
+//! in which records arrive. A broken trace still gives a run, with its problems listed.
+
+mod assemble;
+mod compare;
+mod detect;
+mod dialect;
+mod diff;
+mod facts;
+mod prices;
+mod reader;
+mod settings;
+mod tree;
+mod view;
+
+pub use compare::{Comparison, Difference, Rule, Volatile, compare_prompts};
+pub use detect::{StallWatch, Thresholds, repeated_across};
+pub use dialect::home_of;
+pub use diff::{Change, Pair, RunDiff, diff};
+pub use prices::Price;
+pub use reader::{Recording, RunReader};
+pub use settings::{Clock, Settings};
+pub use tree::SpanTree;
+
+/// Raise this when the same spans would now give another summary: stores then rebuild theirs.
+const VERSION: u32 = 1;

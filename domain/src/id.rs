@@ -1,0 +1,83 @@
+//! Trace and span ids. A value of these types is never all zero, which OTLP forbids.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+#[derive(Debug, thiserror::Error)]
+#[error("a {kind} is {digits} hex digits, not all zero")]
+pub struct InvalidId {
+    kind: &'static str,
+    digits: usize,
+}
+
+macro_rules! id {
+    ($name:ident, $size:literal, $kind:literal) => {
+        #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        pub struct $name([u8; $size]);
+
+        impl $name {
+            const INVALID: InvalidId = InvalidId { kind: $kind, digits: $size * 2 };
+
+            pub fn from_bytes(bytes: &[u8]) -> Result<Self, InvalidId> {
+                match <[u8; $size]>::try_from(bytes) {
+                    Ok(bytes) if bytes != [0; $size] => Ok(Self(bytes)),
+                    _ => Err(Self::INVALID),
+                }
+            }
+
+            /// The same names always give the same id. Stored data relies on this never changing.
+            pub fn derive(names: &[&str]) -> Self {
+                let hash = xxhash_rust::xxh3::xxh3_128(names.join("\0").as_bytes()).to_be_bytes();
+                Self::from_bytes(&hash[..$size]).unwrap_or(Self([1; $size]))
+            }
+
+            pub fn to_bytes(self) -> [u8; $size] {
+                self.0
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = InvalidId;
+
+            fn from_str(text: &str) -> Result<Self, InvalidId> {
+                Self::from_bytes(&hex::decode(text).map_err(|_| Self::INVALID)?)
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+                formatter.pad(&hex::encode(self.0))
+            }
+        }
+
+        impl fmt::Debug for $name {
+            fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+                fmt::Display::fmt(self, formatter)
+            }
+        }
+
+        impl Serialize for $name {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+            }
+        }
+    };
+}
+
+id!(TraceId, 16, "trace id");
+id!(SpanId, 8, "span id");
+
+impl TraceId {
+    /// The prefix by which lists and hints name a run.
+    pub fn short(self) -> String {
+        hex::encode(&self.0[..6])
+    }
+}

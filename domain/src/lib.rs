@@ -1,0 +1,29 @@
+//! The types that every Backtrail crate shares.
+//!
+//! Telemetry types ([`Span`], [`LogRecord`]) hold everything that OTLP can carry, so nothing is
+//! lost between the wire and the store. [`Run`] and its parts are derived from them.
+//! Nothing here reads a clock, a file or the network.
+
+mod finding;
+mod id;
+pub mod json;
+mod message;
+pub mod names;
+mod query;
+mod run;
+mod step;
+mod telemetry;
+pub mod text;
+mod value;
+
+pub use finding::{Finding, FindingKind};
+pub use id::{InvalidId, SpanId, TraceId};
+pub use message::{Message, ModelError, Part, Prompt, Reply, Role, ToolRequest, ToolResult, ToolSpec, Usage};
+pub use query::{Cursor, Page, RunQuery, SortKey, Stats};
+pub use run::{LinkKind, Outcome, Replayability, Run, RunLink, Summary};
+pub use step::{Call, ModelCall, Step, ToolCall};
+pub use telemetry::{Batch, EntityRef, Event, Link, LogRecord, Origin, Resource, Scope, Span, Status, Trace};
+pub use value::{Attributes, Text, Value};
+
+/// Any JSON value.
+pub type Json = serde_json::Value;

@@ -1,0 +1,28 @@
+//! Backtrail's own span attributes, which the harness and the replayer write and analysis reads.
+//!
+//! They are part of stored traces, so their names and meanings are fixed.
+
+/// On a start marker and a segment span: which life of the process, from 1.
+pub const SEGMENT: &str = "backtrail.segment";
+/// On a start marker: the agent's definition as JSON, without commands, addresses or keys.
+pub const DEFINITION: &str = "backtrail.definition";
+/// On the first start marker: the task and earlier messages, as JSON.
+pub const OPENING: &str = "backtrail.opening";
+/// The place of an effect in a harness run, whatever order parallel work finished in.
+pub const KEY: &str = "backtrail.key";
+/// On a harness model call: `turn`, `plan` or `compaction`.
+pub const PURPOSE: &str = "backtrail.purpose";
+/// On a warning or a verification: the text given to the model.
+pub const FEEDBACK: &str = "backtrail.feedback";
+pub const OUTCOME: &str = "backtrail.outcome";
+pub const STOP_REASON: &str = "backtrail.stop_reason";
+pub const MAX_TURNS: &str = "backtrail.max_turns";
+pub const ATTEMPTS: &str = "backtrail.attempts";
+/// On a tool call: `read`, `idempotent` or `unsafe`.
+pub const TOOL_EFFECT: &str = "backtrail.tool.effect";
+/// On a step that was answered from a recording.
+pub const REPLAYED: &str = "backtrail.replayed";
+/// On a replay or fork: its [`RunLink`](crate::RunLink) as JSON.
+pub const LINK: &str = "backtrail.link";
+/// Beside [`LINK`], when a program's own spans make up the run: how many model calls were replayed.
+pub const REPLAYED_CALLS: &str = "backtrail.replayed_calls";

@@ -1,0 +1,189 @@
+//! A trace read as an agent's work.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Finding, Step, TraceId};
+
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Run {
+    pub summary: Summary,
+    pub steps: Vec<Step>,
+    /// When the summary will change if no further span arrives.
+    pub review_at_ns: Option<u64>,
+}
+
+impl Run {
+    pub fn new(summary: Summary, steps: Vec<Step>) -> Self {
+        Self { summary, steps, review_at_ns: None }
+    }
+
+    pub fn step(&self, number: usize) -> Option<&Step> {
+        self.steps.get(number.checked_sub(1)?)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    #[default]
+    Running,
+    Ok,
+    Error,
+    TurnCap,
+    Waiting,
+    Uncertain,
+    Incomplete,
+}
+
+impl Outcome {
+    pub const ALL: [Self; 7] =
+        [Self::Running, Self::Ok, Self::Error, Self::TurnCap, Self::Waiting, Self::Uncertain, Self::Incomplete];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Ok => "ok",
+            Self::Error => "error",
+            Self::TurnCap => "turn_cap",
+            Self::Waiting => "waiting",
+            Self::Uncertain => "uncertain",
+            Self::Incomplete => "incomplete",
+        }
+    }
+
+    pub fn from_name(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|outcome| outcome.as_str() == name)
+    }
+
+    /// Whether the agent came to an end, good or bad.
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Ok | Self::Error | Self::TurnCap)
+    }
+}
+
+/// A run at a glance. Its JSON form is public: fields are added, never changed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Summary {
+    pub trace_id: TraceId,
+    /// False for a trace with no GenAI span, which is listed only on request.
+    pub is_agent_run: bool,
+    pub name: String,
+    pub service: Option<String>,
+    pub conversation_id: Option<String>,
+    /// The user's latest message when the run began, clipped.
+    pub task: Option<String>,
+    pub final_answer: Option<String>,
+    pub outcome: Outcome,
+    pub stop_reason: Option<String>,
+    pub error: Option<String>,
+    pub stalled: bool,
+    pub findings: Vec<Finding>,
+    pub start_unix_ms: u64,
+    pub duration_ms: u64,
+    pub span_count: usize,
+    pub log_count: usize,
+    pub model_calls: usize,
+    pub tool_calls: usize,
+    pub tool_errors: usize,
+    /// Model calls of the top-level agents.
+    pub turns: usize,
+    pub turn_cap: Option<usize>,
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    pub cached_input_tokens: u64,
+    pub cache_write_tokens: u64,
+    /// The share of input and output tokens that came from a recording.
+    pub replayed_tokens: u64,
+    pub cost_usd: Option<f64>,
+    pub agents: Vec<String>,
+    pub models: Vec<String>,
+    pub tools: Vec<String>,
+    /// Set on replays and forks.
+    pub parent: Option<RunLink>,
+    pub replay: Replayability,
+    /// Faults of the trace itself, such as a missing parent.
+    pub problems: Vec<String>,
+}
+
+impl Summary {
+    pub fn new(trace_id: TraceId) -> Self {
+        Self {
+            trace_id,
+            is_agent_run: false,
+            name: String::new(),
+            service: None,
+            conversation_id: None,
+            task: None,
+            final_answer: None,
+            outcome: Outcome::default(),
+            stop_reason: None,
+            error: None,
+            stalled: false,
+            findings: Vec::new(),
+            start_unix_ms: 0,
+            duration_ms: 0,
+            span_count: 0,
+            log_count: 0,
+            model_calls: 0,
+            tool_calls: 0,
+            tool_errors: 0,
+            turns: 0,
+            turn_cap: None,
+            input_tokens: 0,
+            output_tokens: 0,
+            cached_input_tokens: 0,
+            cache_write_tokens: 0,
+            replayed_tokens: 0,
+            cost_usd: None,
+            agents: Vec::new(),
+            models: Vec::new(),
+            tools: Vec::new(),
+            parent: None,
+            replay: Replayability::default(),
+            problems: Vec::new(),
+        }
+    }
+
+    pub fn total_tokens(&self) -> u64 {
+        self.input_tokens.saturating_add(self.output_tokens)
+    }
+}
+
+/// Where a replay or fork came from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunLink {
+    pub kind: LinkKind,
+    pub trace_id: TraceId,
+    /// For a fork, the step at which it left the recording.
+    pub at_step: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LinkKind {
+    Replay,
+    Fork,
+}
+
+impl LinkKind {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Replay => "replay",
+            Self::Fork => "fork",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Replayability {
+    pub possible: bool,
+    /// False for harness runs, which replay from the trace alone.
+    pub needs_program: bool,
+    /// What the trace lacks, when a replay is not possible.
+    pub missing: Option<String>,
+    /// The setting that would record it.
+    pub hint: Option<String>,
+}

@@ -1,0 +1,18 @@
+//! Lenient readers for the JSON shapes of the GenAI conventions, OpenAI, Anthropic, Gemini,
+//! Bedrock, LangChain and the Vercel AI SDK.
+//!
+//! A shape is told by its fields, never by who sent it. Parts of unknown type are kept.
+
+mod message;
+mod part;
+mod reply;
+mod request;
+mod tool_result;
+mod usage;
+
+pub use message::{message, messages, role};
+pub use part::parts;
+pub use reply::reply;
+pub use request::{prompt, tools};
+pub use tool_result::{ToolOutput, tool_output};
+pub use usage::{count, usage};
