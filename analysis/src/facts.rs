@@ -62,6 +62,7 @@ pub(crate) struct OwnFacts {
     pub(crate) attempts: u64,
     pub(crate) link: Option<RunLink>,
     pub(crate) replayed_calls: usize,
+    pub(crate) edited_result: Option<(String, backtrail_domain::Json)>,
 }
 
 #[derive(Debug, Default)]

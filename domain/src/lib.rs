@@ -20,7 +20,7 @@ pub use finding::{Finding, FindingKind};
 pub use id::{InvalidId, SpanId, TraceId};
 pub use message::{Message, ModelError, Part, Prompt, Reply, Role, ToolRequest, ToolResult, ToolSpec, Usage};
 pub use query::{Cursor, Page, RunQuery, SortKey, Stats};
-pub use run::{LinkKind, Outcome, Replayability, Run, RunLink, Summary};
+pub use run::{LinkKind, Outcome, Replayability, Run, RunLink, Summary, Write};
 pub use step::{Call, ModelCall, Step, ToolCall};
 pub use telemetry::{Batch, EntityRef, Event, Link, LogRecord, Origin, Resource, Scope, Span, Status, Trace};
 pub use value::{Attributes, Text, Value};

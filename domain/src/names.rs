@@ -24,5 +24,7 @@ pub const TOOL_EFFECT: &str = "backtrail.tool.effect";
 pub const REPLAYED: &str = "backtrail.replayed";
 /// On a replay or fork: its [`RunLink`](crate::RunLink) as JSON.
 pub const LINK: &str = "backtrail.link";
+/// Beside [`LINK`], when a fork gave the model another result than the program's: `[call id, result]` as JSON.
+pub const EDITED_RESULT: &str = "backtrail.edited_result";
 /// Beside [`LINK`], when a program's own spans make up the run: how many model calls were replayed.
 pub const REPLAYED_CALLS: &str = "backtrail.replayed_calls";

@@ -103,6 +103,9 @@ pub struct Summary {
     /// Set on replays and forks.
     pub parent: Option<RunLink>,
     pub replay: Replayability,
+    /// For a run in a conversation, the calls that changed something or may have.
+    #[serde(default)]
+    pub writes: Vec<Write>,
     /// Faults of the trace itself, such as a missing parent.
     pub problems: Vec<String>,
 }
@@ -142,6 +145,7 @@ impl Summary {
             tools: Vec::new(),
             parent: None,
             replay: Replayability::default(),
+            writes: Vec::new(),
             problems: Vec::new(),
         }
     }
@@ -149,6 +153,14 @@ impl Summary {
     pub fn total_tokens(&self) -> u64 {
         self.input_tokens.saturating_add(self.output_tokens)
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Write {
+    pub step: usize,
+    pub tool: String,
+    /// Equal for calls of one tool with equal arguments.
+    pub digest: String,
 }
 
 /// Where a replay or fork came from.

@@ -6,6 +6,8 @@ mod outcome;
 mod requests;
 mod summary;
 
+use std::sync::Arc;
+
 use backtrail_domain::{Call, Run, Span, Step};
 
 use crate::facts::{Facts, Kind};
@@ -74,6 +76,7 @@ fn number(layout: &Layout, drafts: Vec<Draft>, order: &[usize], settings: &Setti
     }
     let mut drafts: Vec<_> = drafts.into_iter().map(Some).collect();
     let mut replayed_calls = layout.reader.facts.iter().filter_map(Facts::own).map(|own| own.replayed_calls).max().unwrap_or(0);
+    let mut edited = layout.reader.facts.iter().filter_map(Facts::own).find_map(|own| own.edited_result.as_ref());
     let mut turns = Vec::new();
     let mut numbered: (Vec<Step>, Vec<_>) = (Vec::with_capacity(order.len()), Vec::with_capacity(order.len()));
     for Draft { mut step, spans, .. } in order.iter().filter_map(|at| drafts[*at].take()) {
@@ -90,6 +93,12 @@ fn number(layout: &Layout, drafts: Vec<Draft>, order: &[usize], settings: &Setti
             step.cost_usd = if step.replayed { Some(0.0) } else { prices::cost(call, &settings.prices) };
             let is_turn = call.error.is_none() && !first.and_then(Facts::own).is_some_and(|own| own.is_aside);
             turns[step.lane] += usize::from(is_turn);
+        }
+        if let (Call::Tool(call), Some((id, result))) = (&mut step.call, edited)
+            && call.id.as_ref() == Some(id)
+        {
+            let call = Arc::make_mut(call);
+            (call.result, call.error, edited) = (Some(result.clone()), None, None);
         }
         step.turn = turns[step.lane];
         numbered.0.push(step);

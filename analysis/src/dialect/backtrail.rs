@@ -29,6 +29,7 @@ impl Dialect for Backtrail {
             attempts: span.count(&[names::ATTEMPTS]).unwrap_or(1),
             link: span.json(&[names::LINK]).and_then(|link| serde_json::from_value(link).ok()),
             replayed_calls: span.count(&[names::REPLAYED_CALLS]).unwrap_or(0) as usize,
+            edited_result: span.json(&[names::EDITED_RESULT]).and_then(|edit| serde_json::from_value(edit).ok()),
         }));
     }
 
