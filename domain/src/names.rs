@@ -22,6 +22,8 @@ pub const ATTEMPTS: &str = "backtrail.attempts";
 pub const TOOL_EFFECT: &str = "backtrail.tool.effect";
 /// On a step that was answered from a recording.
 pub const REPLAYED: &str = "backtrail.replayed";
+/// On a resource: the server removed all content before storing.
+pub const CONTENT_REMOVED: &str = "backtrail.content_removed";
 /// On a replay or fork: its [`RunLink`](crate::RunLink) as JSON.
 pub const LINK: &str = "backtrail.link";
 /// Beside [`LINK`], when a fork gave the model another result than the program's: `[call id, result]` as JSON.

@@ -17,6 +17,11 @@ pub struct RunQuery {
     pub ascending: bool,
     /// Text that some value in the run contains, in any case.
     pub text: Option<String>,
+    /// A key and the value that some span or resource gives it.
+    pub attribute: Option<(String, String)>,
+    /// A value of [`Summary::failure`].
+    pub failure: Option<String>,
+    pub failed_tool: Option<String>,
     pub outcome: Option<Outcome>,
     pub finding: Option<FindingKind>,
     pub has_findings: Option<bool>,
@@ -45,6 +50,9 @@ impl RunQuery {
             sort: SortKey::Start,
             ascending: false,
             text: None,
+            attribute: None,
+            failure: None,
+            failed_tool: None,
             outcome: None,
             finding: None,
             has_findings: None,

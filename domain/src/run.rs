@@ -100,6 +100,8 @@ pub struct Summary {
     pub agents: Vec<String>,
     pub models: Vec<String>,
     pub tools: Vec<String>,
+    /// The tools that failed at least once.
+    pub failed_tools: Vec<String>,
     /// Set on replays and forks.
     pub parent: Option<RunLink>,
     pub replay: Replayability,
@@ -143,11 +145,19 @@ impl Summary {
             agents: Vec::new(),
             models: Vec::new(),
             tools: Vec::new(),
+            failed_tools: Vec::new(),
             parent: None,
             replay: Replayability::default(),
             writes: Vec::new(),
             problems: Vec::new(),
         }
+    }
+
+    /// What went wrong, with numbers and ids masked so that like failures read the same.
+    pub fn failure(&self) -> Option<String> {
+        let cause = self.findings.first().map(|finding| &finding.message).or(self.error.as_ref())?;
+        let masked = cause.split_whitespace().map(|word| if word.contains(|letter: char| letter.is_ascii_digit()) { "#" } else { word });
+        Some(crate::text::excerpt(&masked.collect::<Vec<_>>().join(" "), 140))
     }
 
     pub fn total_tokens(&self) -> u64 {

@@ -1,0 +1,18 @@
+//! Keeps traces, and what was derived from them. This is the only crate with SQL.
+//!
+//! Callers use [`Read`] and [`Write`], whose comments are the contract that `tests/contract.rs`
+//! holds every back end to. No DuckDB type passes them.
+
+mod codec;
+mod contract;
+mod duck;
+mod error;
+mod search;
+mod tables;
+
+pub use contract::{Analysed, Change, Read, Store, Tail, Write};
+pub use duck::DuckStore;
+pub use error::StoreError;
+pub use tables::{Answer, ParquetExport, SqlLimits, SqlQuery, Tables};
+
+pub type Result<T> = std::result::Result<T, StoreError>;

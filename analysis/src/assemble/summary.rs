@@ -59,6 +59,7 @@ fn label(layout: &Layout, steps: &[Step], first_spans: &[Option<usize>], summary
     let distinct = |name: fn(&Step) -> Option<&str>| steps.iter().filter_map(name).collect::<BTreeSet<_>>().into_iter().map(str::to_owned).collect();
     summary.agents = distinct(|step| step.agent.as_deref());
     summary.models = distinct(|step| step.model()?.model());
+    summary.failed_tools = distinct(|step| Some(&step.tool().filter(|call| call.error.is_some())?.name));
     summary.tools = distinct(|step| Some(&step.tool()?.name));
 }
 
@@ -116,7 +117,10 @@ fn replayability(layout: &Layout, steps: &[Step], first_spans: &[Option<usize>])
     let all_empty = answered.iter().all(|(_, call)| call.output.as_ref().is_none_or(Vec::is_empty));
     let lacking: Vec<_> = answered.iter().filter(|(_, call)| all_empty && replay.needs_program || call.output.as_ref().is_none_or(|parts| parts.iter().any(is_withheld))).collect();
     let by_claude_code = || first_spans.iter().flatten().copied().find(|at| layout.span(*at).name.starts_with("claude_code."));
-    if let Some(at) = lacking.first().and_then(|(step, _)| first_spans[step.number - 1]).or_else(by_claude_code) {
+    if layout.reader.spans.iter().take(1).any(|span| span.origin.resource.attributes.get(backtrail_domain::names::CONTENT_REMOVED).is_some()) {
+        replay.missing = Some("the server stored this run with no content".to_owned());
+        replay.hint = Some("set `mode = \"secrets\"` under [redaction] in its configuration".to_owned());
+    } else if let Some(at) = lacking.first().and_then(|(step, _)| first_spans[step.number - 1]).or_else(by_claude_code) {
         let first = lacking.first().map_or(1, |(step, _)| step.number);
         replay.missing = Some(format!("the model's answer is not recorded for {}, from step {first}", text::count(lacking.len().max(1), "call")));
         replay.hint = Some(dialect::capture_hint(&layout.reader.view(at)).to_owned());

@@ -44,7 +44,8 @@ impl Dialect for GenAi {
         fill(&mut call.response_model, || span.string(&["gen_ai.response.model"]));
         fill(&mut call.response_id, || span.string(&["gen_ai.response.id"]));
         fill(&mut call.previous_response_id, || {
-            span.string(&["gen_ai.request.previous_response.id", "gen_ai.request.previous_response_id", "gen_ai.conversation.id"]).filter(|id| is_response_id(id))
+            let as_conversation = || span.string(&["gen_ai.conversation.id"]).filter(|id| is_response_id(id));
+            span.string(&["gen_ai.request.previous_response.id", "gen_ai.request.previous_response_id"]).or_else(as_conversation)
         });
         fill(&mut call.finish_reason, || {
             let reasons = span.json(&["gen_ai.response.finish_reasons", "gen_ai.response.finish_reason"])?;

@@ -254,7 +254,15 @@ fn failure(span: &SpanView) -> Option<String> {
 /// A cheap look at the end of each long value for the flags that mark a failed tool result.
 fn mentions_failure(span: &SpanView) -> bool {
     span.attributes().any(|(_, value)| match value {
-        Value::Text(text) => text.pieces().rev().take(8).any(|piece| piece.contains("is_error") || piece.contains("\"error-")),
+        Value::Text(text) => {
+            let mut unread: usize = 32 * 1024;
+            let mut ending = text.pieces().rev().take_while(|piece| {
+                let within = unread > 0;
+                unread = unread.saturating_sub(piece.len());
+                within
+            });
+            ending.any(|piece| piece.contains("is_error") || piece.contains("\"error-"))
+        }
         _ => false,
     })
 }

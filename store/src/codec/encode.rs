@@ -1,0 +1,95 @@
+//! The writer's knowledge of one trace: which records and symbols it holds already.
+
+use std::hash::Hash;
+
+use foldhash::{HashMap, HashSet};
+
+use super::{Chunk, Predictor, Prepared, Record, compress, decompress, open, symbol_hash, times_after};
+use crate::error::OrFailed;
+use crate::{Result, StoreError};
+
+#[derive(Default)]
+pub(crate) struct Encoder {
+    numbers: HashMap<u128, u32>,
+    predictor: Predictor,
+    last_ns: u64,
+    spans: HashSet<[u8; 8]>,
+    /// How many copies of each log record are stored.
+    logs: HashMap<u128, u32>,
+}
+
+impl Encoder {
+    /// Learns a stored chunk. Chunks must come in order.
+    pub(crate) fn recall(&mut self, stored: &[u8]) -> Result<()> {
+        let plain = decompress(stored)?;
+        let (chunk, new_symbols) = open(&plain).ok_or(StoreError::Damaged)?;
+        for (bytes, is_piece) in new_symbols {
+            self.numbers.insert(symbol_hash(bytes, is_piece), self.numbers.len() as u32);
+        }
+        let (mut sequence, mut symbols) = (chunk.sequence.into_iter(), Vec::new());
+        for record in chunk.records {
+            self.predictor.decode(record.symbols, &mut sequence, &mut symbols).ok_or(StoreError::Damaged)?;
+            let times = times_after(&mut self.last_ns, record.times);
+            match record.span_id {
+                Some(id) => self.spans.extend([id]),
+                None => *self.logs.entry(log_hash(times, &symbols)).or_default() += 1,
+            }
+        }
+        Ok(())
+    }
+
+    /// One chunk with the records that are new, and how many each part gave. `None` if none is new.
+    pub(crate) fn encode(&mut self, parts: &[&Prepared]) -> Result<(Option<Vec<u8>>, Vec<usize>)> {
+        let (mut chunk, mut bytes) = (Chunk::default(), Vec::new());
+        let counts = parts.iter().map(|part| self.add(part, &mut chunk, &mut bytes)).collect();
+        if chunk.records.is_empty() {
+            return Ok((None, counts));
+        }
+        let plain = postcard::to_stdvec(&Chunk { bytes: &bytes, ..chunk }).or_failed()?;
+        Ok((Some(compress(&plain)?), counts))
+    }
+
+    fn add(&mut self, part: &Prepared, chunk: &mut Chunk, bytes: &mut Vec<u8>) -> usize {
+        let before = chunk.records.len();
+        let (mut symbols, mut copies) = (Vec::new(), HashMap::<u128, u32>::default());
+        for record in &part.records {
+            if record.span_id.is_some_and(|id| !self.spans.insert(id)) {
+                continue;
+            }
+            symbols.clear();
+            for symbol in &part.symbols[record.symbols.clone()] {
+                let next = self.numbers.len() as u32;
+                symbols.push(*self.numbers.entry(symbol.hash).or_insert_with(|| {
+                    bytes.extend_from_slice(&part.bytes[symbol.bytes.clone()]);
+                    chunk.lengths.push(symbol.bytes.len() as u64 * 2 + u64::from(symbol.is_piece));
+                    next
+                }));
+            }
+            // Equal log records in one request are several events. In two requests they are a resend.
+            if record.span_id.is_none() {
+                let hash = log_hash(record.times, &symbols);
+                let (sent, stored) = (copies.entry(hash).or_default(), self.logs.entry(hash).or_default());
+                *sent += 1;
+                if sent <= stored {
+                    continue;
+                }
+                *stored += 1;
+            }
+            self.predictor.encode(&symbols, &mut chunk.sequence);
+            let times = record.times.map(|time| time.wrapping_sub(std::mem::replace(&mut self.last_ns, time)) as i64);
+            chunk.records.push(Record { span_id: record.span_id, times, symbols: symbols.len() as u32 });
+        }
+        chunk.records.len() - before
+    }
+
+    /// Roughly its memory.
+    pub(crate) fn weight_bytes(&self) -> usize {
+        256 + 40 * (self.numbers.capacity() + self.logs.capacity()) + 16 * (self.predictor.0.capacity() + self.spans.capacity())
+    }
+}
+
+fn log_hash(times: [u64; 2], symbols: &[u32]) -> u128 {
+    let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
+    (times, symbols).hash(&mut hasher);
+    hasher.digest128()
+}

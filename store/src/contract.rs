@@ -1,0 +1,132 @@
+//! What every back end promises. All calls block.
+
+use std::path::Path;
+
+use backtrail_domain::{Note, Overview, Page, RunQuery, Stats, Summary, Trace, TraceId};
+
+use crate::Result;
+use crate::codec::Decoder;
+
+pub trait Store: Read + Write {}
+
+impl<T: Read + Write> Store for T {}
+
+pub trait Read: Send + Sync {
+    /// Rises with each commit of records. It is the commit's time in Unix nanoseconds.
+    fn version(&self) -> u64;
+
+    /// The traces that got records after version `since`.
+    fn changes(&self, since: u64) -> Result<Vec<Change>>;
+
+    /// For each tail, the records that it has not given yet, in the order stored.
+    /// An unknown trace has none. After an error, the tails must be dropped.
+    fn follow(&self, tails: &mut [&mut Tail]) -> Result<Vec<Trace>>;
+
+    /// Everything stored for a trace, equal to what was appended. `None` for an unknown id.
+    fn trace(&self, id: TraceId) -> Result<Option<Trace>> {
+        let mut tail = Tail::new(id);
+        Ok(self.follow(&mut [&mut tail])?.pop().filter(|_| tail.version() > 0))
+    }
+
+    /// A few of the analysed traces whose id starts with these hex digits.
+    fn find(&self, prefix: &str) -> Result<Vec<TraceId>>;
+
+    fn run(&self, id: TraceId) -> Result<Option<Summary>>;
+
+    fn runs(&self, query: &RunQuery) -> Result<Page>;
+
+    fn stats(&self) -> Result<Stats>;
+
+    /// Adds up the runs that the query's filters pass. Content filters do not apply.
+    fn overview(&self, query: &RunQuery) -> Result<Overview>;
+
+    /// The highest `through` given to [`Write::save`], from which analysis goes on after a restart.
+    fn analysed_through(&self) -> Result<u64>;
+
+    /// Up to `limit` runs that another analyser saved or whose review is due.
+    fn outdated(&self, analyser: &str, now_ns: u64, limit: usize) -> Result<Vec<TraceId>>;
+
+    fn notes(&self, id: TraceId) -> Result<Vec<Note>>;
+
+    fn is_pinned(&self, id: TraceId) -> Result<bool>;
+
+    /// Unpinned traces to delete, oldest first: those last written before `before_ns`, and enough
+    /// others to bring the store under `most_bytes`.
+    fn expired(&self, before_ns: u64, most_bytes: u64) -> Result<Vec<TraceId>>;
+
+    fn size_bytes(&self) -> u64;
+
+    /// Writes a consistent copy to a new file, while reads and writes go on.
+    fn back_up(&self, file: &Path) -> Result<()>;
+}
+
+pub trait Write: Send + Sync {
+    /// Returns once the records are durable, with how many were new. On an error none is stored.
+    ///
+    /// A span whose trace and span id are stored already is dropped, and so is a log record equal
+    /// to a stored one. Each trace appears once in `traces`.
+    fn append(&self, traces: Vec<Trace>) -> Result<usize>;
+
+    /// Replaces the summaries of stored traces, and ignores others. Every change up to version
+    /// `through` has now been analysed.
+    fn save(&self, runs: &[Analysed], analyser: &str, through: u64) -> Result<()>;
+
+    /// Replaces the note on the same step. An empty note removes it.
+    fn annotate(&self, id: TraceId, note: &Note) -> Result<()>;
+
+    fn pin(&self, id: TraceId, pinned: bool) -> Result<()>;
+
+    /// True the first time that it is called with these values, across restarts.
+    fn claim(&self, id: TraceId, what: &str) -> Result<bool>;
+
+    /// Removes traces with all that belongs to them. Unknown ids are ignored.
+    fn delete(&self, ids: &[TraceId]) -> Result<()>;
+
+    /// Gives the space of deleted traces back, and leaves none of their content in the file.
+    fn compact(&self) -> Result<()>;
+
+    /// Finishes pending writes and lets go of the file. Later calls fail.
+    fn close(&self) -> Result<()>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Change {
+    pub trace_id: TraceId,
+    /// The earliest and the latest of the versions that touched it.
+    pub first: u64,
+    pub last: u64,
+}
+
+/// How far a growing trace has been read.
+pub struct Tail {
+    pub(crate) id: TraceId,
+    pub(crate) key: Option<u64>,
+    pub(crate) version: u64,
+    pub(crate) decoder: Decoder,
+}
+
+impl Tail {
+    pub fn new(id: TraceId) -> Self {
+        Self { id, key: None, version: 0, decoder: Decoder::default() }
+    }
+
+    /// Of the latest records given; 0 before any.
+    pub fn version(&self) -> u64 {
+        self.version
+    }
+
+    /// Roughly the memory that the records given so far take.
+    pub fn weight_bytes(&self) -> usize {
+        self.decoder.weight_bytes()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Analysed {
+    pub summary: Summary,
+    /// The version of the trace that was read.
+    pub version: u64,
+    /// When to analyse it again even if nothing arrives.
+    pub review_at_ns: Option<u64>,
+}

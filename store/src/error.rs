@@ -1,0 +1,33 @@
+use std::path::PathBuf;
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum StoreError {
+    #[error("another process holds {0}")]
+    Locked(PathBuf),
+    #[error("{path} has format {found}, and this version reads up to format {known}")]
+    Newer { path: PathBuf, found: u32, known: u32 },
+    #[error("{path} cannot be opened as a Backtrail store: {cause}")]
+    Unreadable { path: PathBuf, cause: String },
+    #[error("a stored record is damaged")]
+    Damaged,
+    #[error("the store is closed")]
+    Closed,
+    /// The user's own SQL was refused or failed.
+    #[error("{0}")]
+    Query(String),
+    /// Nothing of the call was stored. It may work later, as when a full disk has room again.
+    #[error("the store failed: {0}")]
+    Failed(String),
+}
+
+/// Keeps the back end's error types out of the public interface.
+pub(crate) trait OrFailed<T> {
+    fn or_failed(self) -> crate::Result<T>;
+}
+
+impl<T, E: std::fmt::Display> OrFailed<T> for Result<T, E> {
+    fn or_failed(self) -> crate::Result<T> {
+        self.map_err(|error| StoreError::Failed(error.to_string()))
+    }
+}
