@@ -6,13 +6,17 @@
 pub const SEGMENT: &str = "backtrail.segment";
 /// On a start marker: the agent's definition as JSON, without commands, addresses or keys.
 pub const DEFINITION: &str = "backtrail.definition";
+/// On a start marker, its definition's number. On a step, the number of the definition in force.
+pub const DEFINED_BY: &str = "backtrail.defined_by";
+/// On a tool call whose arguments a hook rewrote: those that the model wrote.
+pub const REQUESTED_ARGUMENTS: &str = "backtrail.requested_arguments";
 /// On the first start marker: the task and earlier messages, as JSON.
 pub const OPENING: &str = "backtrail.opening";
 /// The place of an effect in a harness run, whatever order parallel work finished in.
 pub const KEY: &str = "backtrail.key";
 /// On a harness model call: `turn`, `plan` or `compaction`.
 pub const PURPOSE: &str = "backtrail.purpose";
-/// On a warning or a verification: the text given to the model.
+/// On a failed verification: the text given to the model.
 pub const FEEDBACK: &str = "backtrail.feedback";
 pub const OUTCOME: &str = "backtrail.outcome";
 pub const STOP_REASON: &str = "backtrail.stop_reason";

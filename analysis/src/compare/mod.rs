@@ -62,6 +62,11 @@ pub fn compare_prompts(recorded: &Prompt, sent: &Prompt, volatile: &[Volatile]) 
     Comparison { difference: in_instructions.or(in_tools).or(in_conversation), rules: check.matcher.used, ..check.found }
 }
 
+/// Whether two arguments or results are the same, by the rules that requests are compared by.
+pub fn equivalent(recorded: &Json, sent: &Json, volatile: &[Volatile]) -> bool {
+    Matcher { volatile, ..Matcher::default() }.same(recorded, sent)
+}
+
 /// A model's name without the prefix that a gateway routes by.
 pub fn bare_model(name: &str) -> &str {
     let name = name.rsplit('/').next().unwrap_or(name);

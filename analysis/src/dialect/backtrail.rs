@@ -14,7 +14,7 @@ impl Dialect for Backtrail {
     }
 
     fn kind(&self, span: &SpanView) -> Option<Kind> {
-        (!span.has(&["gen_ai.operation.name"])).then_some(Kind::Other)
+        (span.has(&[names::DEFINITION, names::KEY]) && !span.has(&["gen_ai.operation.name"])).then_some(Kind::Other)
     }
 
     fn context(&self, span: &SpanView, _kind: Kind, context: &mut Context) {

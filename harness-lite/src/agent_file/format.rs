@@ -1,0 +1,114 @@
+//! An agent file's keys. Users keep these files, so keys are added, never changed.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use backtrail_analysis::Thresholds;
+use backtrail_domain::Json;
+use serde::Deserialize;
+use toml::Spanned;
+
+use crate::{ContextPolicy, Durability, Effect, Provider, Retries};
+
+/// A program and its arguments. No shell reads them.
+pub(super) type Words = Spanned<Vec<String>>;
+pub(super) type Seconds = Option<Spanned<f64>>;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Keys {
+    pub(super) name: Spanned<String>,
+    #[serde(default)]
+    pub(super) instructions: String,
+    pub(super) max_turns: Option<std::num::NonZeroUsize>,
+    pub(super) max_tokens: Option<u64>,
+    pub(super) max_seconds: Seconds,
+    pub(super) max_bad_calls: Option<usize>,
+    pub(super) parallel_tools: Option<bool>,
+    pub(super) plan: Option<bool>,
+    pub(super) max_replans: Option<usize>,
+    pub(super) stall_guard: Option<bool>,
+    #[serde(default)]
+    pub(super) durability: Durability,
+    pub(super) model: ModelKeys,
+    #[serde(default)]
+    pub(super) retries: Retries,
+    #[serde(default)]
+    pub(super) context: ContextPolicy,
+    #[serde(default)]
+    pub(super) detectors: Thresholds,
+    #[serde(default)]
+    pub(super) hooks: HookKeys,
+    pub(super) verify: Option<VerifyKeys>,
+    #[serde(default)]
+    pub(super) tools: Vec<ToolKeys>,
+    #[serde(default)]
+    pub(super) agents: Vec<SubAgentKeys>,
+    #[serde(default)]
+    pub(super) mcp_servers: Vec<ServerKeys>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ModelKeys {
+    pub(super) provider: Provider,
+    pub(super) name: String,
+    pub(super) max_output_tokens: Option<u64>,
+    pub(super) temperature: Option<f64>,
+    pub(super) timeout_seconds: Seconds,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct HookKeys {
+    pub(super) before_tool: Option<Words>,
+    pub(super) after_tool: Option<Words>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct VerifyKeys {
+    pub(super) command: Words,
+    pub(super) attempts: Option<usize>,
+    pub(super) timeout_seconds: Seconds,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ToolKeys {
+    pub(super) name: Spanned<String>,
+    #[serde(default)]
+    pub(super) description: String,
+    pub(super) parameters: Option<Spanned<Json>>,
+    pub(super) command: Words,
+    #[serde(default)]
+    pub(super) effect: Effect,
+    #[serde(default)]
+    pub(super) approval: bool,
+    pub(super) lookup: Option<Words>,
+    pub(super) timeout_seconds: Seconds,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct SubAgentKeys {
+    pub(super) file: Spanned<PathBuf>,
+    pub(super) description: String,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ServerKeys {
+    pub(super) name: Spanned<String>,
+    pub(super) command: Option<Words>,
+    pub(super) url: Option<String>,
+    /// The variable that holds a bearer token.
+    pub(super) token_env: Option<String>,
+    /// By tool. A server's own hints are not trusted, so the others are `unsafe`.
+    #[serde(default)]
+    pub(super) effects: BTreeMap<String, Effect>,
+    /// The tools that need approval.
+    #[serde(default)]
+    pub(super) approval: Vec<String>,
+    pub(super) timeout_seconds: Seconds,
+}

@@ -1,0 +1,68 @@
+//! Applies a fork's edits to a request body, leaving the rest as the program wrote it.
+
+use backtrail_analysis::{Recording, compare_prompts};
+use backtrail_domain::{Json, Message, Part, Prompt, Role, Step};
+use backtrail_providers::{Request, Wire, shapes};
+use serde_json::json;
+
+use crate::plan::Edits;
+use crate::spans::answer_of;
+
+pub(super) fn apply(edits: &Edits, recording: &Recording, wire: Wire, request: &Request, body: &mut Json) {
+    let told = |instructions: Option<String>| Prompt::new(Vec::from_iter(instructions.map(|text| Message::from_text(Role::System, text))), Vec::new());
+    let dates = Vec::from_iter("date".parse().ok());
+    let is_same_agent = compare_prompts(&told(edits.old_instructions.clone()), &told(request.prompt.instructions()), &dates).difference.is_none();
+    if let Some(model) = edits.fork.model.as_deref().filter(|_| is_same_agent) {
+        body["model"] = model.into();
+    }
+    if let Some(instructions) = edits.fork.instructions.as_deref().filter(|_| is_same_agent) {
+        instruct(wire, body, instructions);
+    }
+    let result = edits.result.as_ref().and_then(|(step, result)| Some((served_call_id(recording, step)?, result)));
+    for item in body[wire.conversation_field()].as_array_mut().into_iter().flatten() {
+        if let Some((id, result)) = &result {
+            replace_result(item, id, result);
+        }
+        let is_edited = |(old, _): &&(String, String)| item.get("role").is_some() && Part::text_of(&shapes::parts(&item["content"])).as_ref() == Some(old);
+        if let Some((_, new)) = edits.rewrite.as_ref().filter(is_edited) {
+            replace_text(&mut item["content"], new);
+        }
+    }
+}
+
+/// The id under which the program was asked to make this call.
+pub(super) fn served_call_id(recording: &Recording, step: &Step) -> Option<String> {
+    step.tool()?.id.clone().or_else(|| {
+        let asker = recording.run.step(step.requested_by?)?;
+        let reply = answer_of(asker, asker.model()?).ok()?;
+        let siblings_before = recording.run.steps[..step.number - 1].iter().filter(|other| other.requested_by == step.requested_by && other.name() == step.name()).count();
+        Part::requests_in(&reply.parts).filter(|request| request.name == step.name()).nth(siblings_before)?.id.clone()
+    })
+}
+
+fn instruct(wire: Wire, body: &mut Json, instructions: &str) {
+    if let Some(items) = body[wire.conversation_field()].as_array_mut() {
+        items.drain(..items.iter().take_while(|item| item["role"] == "system" || item["role"] == "developer").count());
+        if wire == Wire::OpenAiChat {
+            return items.insert(0, json!({"role": "system", "content": instructions}));
+        }
+    }
+    body[if wire == Wire::AnthropicMessages { "system" } else { "instructions" }] = instructions.into();
+}
+
+fn replace_result(item: &mut Json, id: &str, result: &str) {
+    if item["tool_call_id"] == id || item["tool_use_id"] == id {
+        item["content"] = result.into();
+        item.as_object_mut().map(|fields| fields.remove("is_error"));
+    } else if item["call_id"] == id && item.get("output").is_some() {
+        item["output"] = result.into();
+    } else if let Some(blocks) = item.get_mut("content").and_then(Json::as_array_mut) {
+        blocks.iter_mut().for_each(|block| replace_result(block, id, result));
+    }
+}
+
+fn replace_text(content: &mut Json, new: &str) {
+    let Some(blocks) = content.as_array_mut() else { return *content = new.into() };
+    let mut unwritten = Some(new);
+    blocks.retain_mut(|block| block.get_mut("text").is_none_or(|text| unwritten.take().map(|new| *text = new.into()).is_some()));
+}
