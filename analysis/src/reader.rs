@@ -41,6 +41,8 @@ impl RunReader {
         for at in reread {
             self.facts[at] = Facts { from_log: self.facts[at].from_log, ..dialect::facts(&self.view(at)) };
         }
+        self.spans.reserve(more.spans.len());
+        self.facts.reserve(more.spans.len());
         let sent = more.spans.into_iter().map(|span| (span, false));
         for (span, from_log) in sent.chain(from_logs.into_iter().map(|span| (span, true))) {
             let at = self.spans.len();

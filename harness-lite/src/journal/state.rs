@@ -97,6 +97,11 @@ impl RunState {
         self.agent_file.as_deref()
     }
 
+    /// The latest one.
+    pub fn definition(&self) -> Option<&Definition> {
+        self.definitions.last().map(|definition| &**definition)
+    }
+
     /// `None` while it is being driven, and after a crash.
     pub fn ending(&self) -> Option<&Ending> {
         self.ending.as_ref()
