@@ -58,7 +58,8 @@ fn provide() -> Result<PathBuf, String> {
 }
 
 fn prebuilt_for_target() -> Result<Prebuilt, String> {
-    let [os, arch, libc] = ["OS", "ARCH", "ENV"].map(|name| env::var(format!("CARGO_CFG_TARGET_{name}")).unwrap_or_default());
+    let [os, arch, libc] =
+        ["OS", "ARCH", "ENV"].map(|name| env::var(format!("CARGO_CFG_TARGET_{name}")).unwrap_or_default());
     match (os.as_str(), arch.as_str(), libc.as_str()) {
         ("linux", "x86_64", "gnu") => Ok(Prebuilt {
             npm_platform: "linux-x64",
@@ -111,7 +112,10 @@ fn from_npm(prebuilt: &Prebuilt, scratch: &Path) -> Result<PathBuf, String> {
 }
 
 fn from_releases(prebuilt: &Prebuilt, scratch: &Path) -> Result<PathBuf, String> {
-    let url = format!("https://github.com/duckdb/duckdb/releases/download/v{VERSION}/libduckdb-{}.zip", prebuilt.release_platform);
+    let url = format!(
+        "https://github.com/duckdb/duckdb/releases/download/v{VERSION}/libduckdb-{}.zip",
+        prebuilt.release_platform
+    );
     run(scratch, "curl", &["--fail", "--silent", "--show-error", "--location", "--output", "library.zip", &url])?;
     run(scratch, "unzip", &["-q", "library.zip"])?;
     verify(&scratch.join(prebuilt.file), prebuilt)
@@ -126,7 +130,11 @@ fn verify(library: &Path, prebuilt: &Prebuilt) -> Result<PathBuf, String> {
 }
 
 fn run(folder: &Path, program: &str, arguments: &[&str]) -> Result<(), String> {
-    let output = Command::new(program).args(arguments).current_dir(folder).output().map_err(|error| format!("cannot run {program}: {error}"))?;
+    let output = Command::new(program)
+        .args(arguments)
+        .current_dir(folder)
+        .output()
+        .map_err(|error| format!("cannot run {program}: {error}"))?;
     if !output.status.success() {
         let complaint = String::from_utf8_lossy(&output.stderr);
         return Err(format!("{program} failed: {}", complaint.lines().next().unwrap_or_default()));

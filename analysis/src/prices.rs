@@ -49,14 +49,19 @@ static BUILT_IN: LazyLock<BTreeMap<String, Price>> = LazyLock::new(|| {
 pub(crate) fn cost(call: &ModelCall, overrides: &BTreeMap<String, Price>) -> Option<f64> {
     let Some(usage) = call.usage else { return call.reported_cost_usd.or(call.error.as_ref().map(|_| 0.0)) };
     let names = [&call.response_model, &call.request_model];
-    let listed = [overrides, &BUILT_IN].into_iter().find_map(|table| names.iter().copied().flatten().find_map(|name| look_up(table, name)));
+    let listed = [overrides, &BUILT_IN]
+        .into_iter()
+        .find_map(|table| names.iter().copied().flatten().find_map(|name| look_up(table, name)));
     listed.map(|price| price.of(usage)).or(call.reported_cost_usd.filter(|cost| *cost > 0.0))
 }
 
 fn look_up<'a>(table: &'a BTreeMap<String, Price>, model: &str) -> Option<&'a Price> {
     /// A gateway's prefix, then the model, then a snapshot date or a cloud's version.
     static DECORATED: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^(?:.*/|[a-z-]+:|(?:[a-z]+\.)+)?(.+?)(?:[-@](?:\d{4}-\d\d-\d\d|\d{8}|latest|00\d))?(?:-v\d+:\d+)?$").expect("a valid pattern")
+        Regex::new(
+            r"^(?:.*/|[a-z-]+:|(?:[a-z]+\.)+)?(.+?)(?:[-@](?:\d{4}-\d\d-\d\d|\d{8}|latest|00\d))?(?:-v\d+:\d+)?$",
+        )
+        .expect("a valid pattern")
     });
     if table.is_empty() {
         return None;
@@ -82,8 +87,17 @@ mod tests {
 
     #[test]
     fn cache_reads_and_writes_have_their_own_prices_under_any_spelling_of_the_model() {
-        for model in ["claude-haiku-4-5", "anthropic/claude-haiku-4.5", "claude-haiku-4-5@20251001", "us.anthropic.claude-haiku-4-5-20251001-v1:0"] {
-            assert_eq!(priced(model, USAGE, ""), Some(0.001 + 0.0006 + 0.00375 + 0.005).map(|usd: f64| (usd * 1e6).round() / 1e6), "{model}");
+        for model in [
+            "claude-haiku-4-5",
+            "anthropic/claude-haiku-4.5",
+            "claude-haiku-4-5@20251001",
+            "us.anthropic.claude-haiku-4-5-20251001-v1:0",
+        ] {
+            assert_eq!(
+                priced(model, USAGE, ""),
+                Some(0.001 + 0.0006 + 0.00375 + 0.005).map(|usd: f64| (usd * 1e6).round() / 1e6),
+                "{model}"
+            );
         }
     }
 

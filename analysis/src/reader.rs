@@ -21,7 +21,14 @@ pub struct RunReader {
 
 impl RunReader {
     pub fn new(trace: Trace) -> Self {
-        let mut reader = Self { id: trace.id, spans: Vec::new(), facts: Vec::new(), logs: Vec::new(), positions: HashMap::new(), logs_of: HashMap::new() };
+        let mut reader = Self {
+            id: trace.id,
+            spans: Vec::new(),
+            facts: Vec::new(),
+            logs: Vec::new(),
+            positions: HashMap::new(),
+            logs_of: HashMap::new(),
+        };
         reader.extend(trace);
         reader
     }
@@ -60,7 +67,8 @@ impl RunReader {
     /// Ends the reading, keeping the spans for a closer look.
     pub fn into_recording(self, settings: &Settings, clock: Clock) -> Recording {
         let run = self.run(settings, clock);
-        let responses = run.steps.iter().filter_map(|step| Some((step.model()?.response_id.clone()?, step.number))).collect();
+        let responses =
+            run.steps.iter().filter_map(|step| Some((step.model()?.response_id.clone()?, step.number))).collect();
         Recording { run, responses, reader: self }
     }
 
@@ -122,7 +130,9 @@ impl Recording {
         while let Some(previous) = self.continued_by(current) {
             let sent = self.sent_prompt(previous);
             let output = previous.model().and_then(|call| call.output.clone()).unwrap_or_default();
-            earlier.push(sent.split_instructions().1.iter().cloned().chain([Message::new(Role::Assistant, output)]).collect());
+            earlier.push(
+                sent.split_instructions().1.iter().cloned().chain([Message::new(Role::Assistant, output)]).collect(),
+            );
             current = previous;
         }
         let (instructions, conversation) = prompt.split_instructions();
@@ -138,7 +148,8 @@ impl Recording {
     /// The model step that made the state at `number`'s checkpoint: itself, or the one before it.
     pub fn model_step_at(&self, number: usize) -> Option<&Step> {
         let step = self.run.step(number)?;
-        let before = || self.run.steps[..number].iter().rfind(|earlier| earlier.model().is_some() && earlier.lane == step.lane);
+        let before =
+            || self.run.steps[..number].iter().rfind(|earlier| earlier.model().is_some() && earlier.lane == step.lane);
         step.requested_by.and_then(|number| self.run.step(number)).or_else(before)
     }
 

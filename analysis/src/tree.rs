@@ -23,7 +23,8 @@ impl SpanTree {
 
     pub(crate) fn with_positions(spans: &[Span], position: &HashMap<SpanId, usize>) -> Self {
         let mut parent: Vec<_> = spans.iter().map(|span| position.get(&span.parent()?).copied()).collect();
-        let mut by_start: Vec<_> = spans.iter().enumerate().map(|(at, span)| (span.start_ns, span.end_ns, span.id, at)).collect();
+        let mut by_start: Vec<_> =
+            spans.iter().enumerate().map(|(at, span)| (span.start_ns, span.end_ns, span.id, at)).collect();
         by_start.sort_unstable();
         let by_start: Vec<_> = by_start.into_iter().map(|(.., at)| at).collect();
         let cycles = break_cycles(&mut parent, &by_start);
@@ -34,7 +35,8 @@ impl SpanTree {
         for &at in by_start.iter().rev() {
             next_sibling[at] = parent[at].map_or(&mut first_root, |parent| &mut first_child[parent]).replace(at);
         }
-        let (mut order, mut rank, mut depth) = (Vec::with_capacity(spans.len()), vec![0; spans.len()], vec![0; spans.len()]);
+        let (mut order, mut rank, mut depth) =
+            (Vec::with_capacity(spans.len()), vec![0; spans.len()], vec![0; spans.len()]);
         let mut waiting = Vec::from_iter(first_root);
         while let Some(at) = waiting.pop() {
             rank[at] = order.len();

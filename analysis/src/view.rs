@@ -27,7 +27,11 @@ pub(crate) struct EventView<'a> {
 
 impl<'a> EventView<'a> {
     pub(crate) fn of_log(log: &'a LogRecord) -> Self {
-        let name = if log.event_name.is_empty() { log.attributes.text("event.name").unwrap_or_default() } else { log.event_name.as_str().into() };
+        let name = if log.event_name.is_empty() {
+            log.attributes.text("event.name").unwrap_or_default()
+        } else {
+            log.event_name.as_str().into()
+        };
         Self { name, attributes: &log.attributes, body: &log.body }
     }
 }
@@ -35,7 +39,11 @@ impl<'a> EventView<'a> {
 impl<'a> SpanView<'a> {
     pub(crate) fn new(span: &'a Span, mut logs: Vec<&'a LogRecord>) -> Self {
         logs.sort_by_key(|log| (log.when_ns(), log.observed_ns));
-        let on_span = span.events.iter().map(|event| EventView { name: event.name.as_str().into(), attributes: &event.attributes, body: &Value::Empty });
+        let on_span = span.events.iter().map(|event| EventView {
+            name: event.name.as_str().into(),
+            attributes: &event.attributes,
+            body: &Value::Empty,
+        });
         let events: Vec<_> = on_span.chain(logs.into_iter().map(EventView::of_log)).collect();
         let mut details = Vec::new();
         for event in events.iter().filter(|event| event.name == DETAILS_EVENT) {
@@ -102,7 +110,9 @@ impl<'a> SpanView<'a> {
         for (key, value) in self.attributes() {
             let Some(path) = key.strip_prefix(prefix).and_then(|rest| rest.strip_prefix('.')) else { continue };
             // Shorter digits first, so that 2 comes before 10 without parsing an absurd index.
-            let leaf = path.splitn(MOST_LEVELS, '.').fold(&mut root, |node, name| node.children.entry((name.len(), name)).or_default());
+            let leaf = path
+                .splitn(MOST_LEVELS, '.')
+                .fold(&mut root, |node, name| node.children.entry((name.len(), name)).or_default());
             leaf.value = leaf.value.or(Some(value));
         }
         (!root.children.is_empty()).then(|| root.to_json())

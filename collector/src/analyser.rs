@@ -48,12 +48,30 @@ struct Held {
 }
 
 impl Analyser {
-    pub(crate) fn new(store: Arc<dyn Store>, settings: Settings, changes: broadcast::Sender<Arc<[TraceId]>>, webhook: Option<Webhook>) -> Result<Self> {
-        Ok(Self { seen: store.analysed_through()?, fingerprint: settings.fingerprint(), store, settings, waiting: HashMap::new(), held: HashMap::new(), changes, webhook })
+    pub(crate) fn new(
+        store: Arc<dyn Store>,
+        settings: Settings,
+        changes: broadcast::Sender<Arc<[TraceId]>>,
+        webhook: Option<Webhook>,
+    ) -> Result<Self> {
+        Ok(Self {
+            seen: store.analysed_through()?,
+            fingerprint: settings.fingerprint(),
+            store,
+            settings,
+            waiting: HashMap::new(),
+            held: HashMap::new(),
+            changes,
+            webhook,
+        })
     }
 
     pub(crate) fn catch_up(&mut self, version: u64) -> Result<()> {
-        if self.seen >= version && self.waiting.values().all(|first| *first > version) { Ok(()) } else { self.round(Pace::Now) }
+        if self.seen >= version && self.waiting.values().all(|first| *first > version) {
+            Ok(())
+        } else {
+            self.round(Pace::Now)
+        }
     }
 
     pub(crate) fn round(&mut self, pace: Pace) -> Result<()> {
@@ -67,7 +85,8 @@ impl Analyser {
         }
         let now = Instant::now();
         let is_due = |id: &TraceId| pace == Pace::Now || self.held.get(id).is_none_or(|held| held.rested_at <= now);
-        let mut due: Vec<_> = self.waiting.iter().filter(|(id, _)| is_due(id)).map(|(id, first)| (*first, *id)).collect();
+        let mut due: Vec<_> =
+            self.waiting.iter().filter(|(id, _)| is_due(id)).map(|(id, first)| (*first, *id)).collect();
         due.sort_unstable();
         for group in due.chunks(GROUP) {
             self.analyse(&Vec::from_iter(group.iter().map(|(_, id)| *id)))?;
@@ -107,7 +126,13 @@ impl Analyser {
         };
         let later_runs = self.compare_within_conversations(&mut runs)?;
         let analysed = BTreeSet::from_iter(ids);
-        let through = self.waiting.iter().filter(|(id, _)| !analysed.contains(id)).map(|(_, first)| first - 1).min().unwrap_or(self.seen);
+        let through = self
+            .waiting
+            .iter()
+            .filter(|(id, _)| !analysed.contains(id))
+            .map(|(_, first)| first - 1)
+            .min()
+            .unwrap_or(self.seen);
         self.store.save(&runs, &self.fingerprint, through)?;
         self.waiting.retain(|id, _| !analysed.contains(id));
         for id in later_runs {
@@ -122,7 +147,11 @@ impl Analyser {
     }
 
     fn read(&mut self, ids: &[TraceId]) -> Result<Vec<Analysed>> {
-        let new = |id: TraceId| Held { tail: Tail::new(id), reader: RunReader::new(Trace::new(id)), rested_at: Instant::now() };
+        let new = |id: TraceId| Held {
+            tail: Tail::new(id),
+            reader: RunReader::new(Trace::new(id)),
+            rested_at: Instant::now(),
+        };
         let mut group: Vec<_> = ids.iter().map(|id| self.held.remove(id).unwrap_or_else(|| new(*id))).collect();
         let news = self.store.follow(&mut Vec::from_iter(group.iter_mut().map(|held| &mut held.tail)))?;
         let mut runs = Vec::with_capacity(ids.len());
@@ -155,14 +184,23 @@ impl Analyser {
         for conversation in BTreeSet::from_iter(runs.iter().filter_map(writing)) {
             let mut query = RunQuery::newest(MOST_COMPARED);
             query.conversation = Some(conversation);
-            let mut fresh: Vec<_> = runs.iter_mut().map(|run| &mut run.summary).filter(|run| run.conversation_id == query.conversation).collect();
+            let mut fresh: Vec<_> = runs
+                .iter_mut()
+                .map(|run| &mut run.summary)
+                .filter(|run| run.conversation_id == query.conversation)
+                .collect();
             let mut all = self.store.runs(&query)?.runs;
             all.retain(|stored| fresh.iter().all(|run| run.trace_id != stored.trace_id));
             let stored = all.len();
             all.extend(fresh.iter().map(|run| (**run).clone()));
             let repeats = |run: &Summary| repeated_across(run, &all, &self.settings.detectors);
             fresh.iter_mut().for_each(|run| drop(run.findings.splice(..0, repeats(run))));
-            let is_behind = |run: &&Summary| !run.writes.is_empty() && repeats(run).iter().any(|finding| !run.findings.iter().any(|known| (known.kind, &known.steps) == (finding.kind, &finding.steps)));
+            let is_behind = |run: &&Summary| {
+                !run.writes.is_empty()
+                    && repeats(run).iter().any(|finding| {
+                        !run.findings.iter().any(|known| (known.kind, &known.steps) == (finding.kind, &finding.steps))
+                    })
+            };
             later_runs.extend(all[..stored].iter().filter(is_behind).map(|run| run.trace_id));
         }
         Ok(later_runs)
@@ -188,7 +226,8 @@ impl Analyser {
 fn unreadable(id: TraceId, problem: &str) -> Analysed {
     tracing::error!(trace = %id, problem, "trace not analysed");
     let mut summary = Summary::new(id);
-    (summary.is_agent_run, summary.name, summary.outcome) = (true, "unreadable".to_owned(), backtrail_domain::Outcome::Incomplete);
+    (summary.is_agent_run, summary.name, summary.outcome) =
+        (true, "unreadable".to_owned(), backtrail_domain::Outcome::Incomplete);
     summary.problems.push(problem.to_owned());
     Analysed { summary, version: 0, review_at_ns: None }
 }

@@ -43,7 +43,14 @@ impl Collector {
         let changes = broadcast::channel(16).0;
         let webhook = options.webhook.clone().map(|url| Webhook::start(url, Arc::downgrade(&store)));
         let analyser = Mutex::new(Analyser::new(store.clone(), options.settings.clone(), changes.clone(), webhook)?);
-        Ok(Arc::new(Self { store, options, analyser, recordings: Recordings::default(), changes, metrics: Metrics::default() }))
+        Ok(Arc::new(Self {
+            store,
+            options,
+            analyser,
+            recordings: Recordings::default(),
+            changes,
+            metrics: Metrics::default(),
+        }))
     }
 
     /// Redacts and stores. Returns once the records are durable, with how many were new.

@@ -5,13 +5,25 @@ use backtrail_domain::{Call, json, text};
 
 pub fn to_markdown(recording: &Recording) -> String {
     let run = &recording.run.summary;
-    let totals = [text::count(run.model_calls, "model call"), text::count(run.tool_calls, "tool call"), text::count(run.total_tokens() as usize, "token")];
+    let totals = [
+        text::count(run.model_calls, "model call"),
+        text::count(run.tool_calls, "tool call"),
+        text::count(run.total_tokens() as usize, "token"),
+    ];
     let mut blocks = vec![
         format!("# {} (run {})", inline(&run.name), run.trace_id),
-        format!("Outcome: **{}**. {}, cost {}.", run.outcome.as_str(), totals.join(", "), inline(&text::money(run.cost_usd))),
+        format!(
+            "Outcome: **{}**. {}, cost {}.",
+            run.outcome.as_str(),
+            totals.join(", "),
+            inline(&text::money(run.cost_usd))
+        ),
     ];
     if !run.findings.is_empty() {
-        let lines = run.findings.iter().map(|finding| format!("- From step {}: {}", finding.onset.unwrap_or(1), inline(&finding.message)));
+        let lines = run
+            .findings
+            .iter()
+            .map(|finding| format!("- From step {}: {}", finding.onset.unwrap_or(1), inline(&finding.message)));
         blocks.extend(["## Findings".to_owned(), lines.collect::<Vec<_>>().join("\n")]);
     }
     if let Some(first) = recording.run.steps.iter().find(|step| step.model().is_some()) {

@@ -29,7 +29,11 @@ impl Metrics {
         counts.logs += logs;
         counts.duplicates += spans + logs - stored;
         counts.seconds += took.as_secs_f64();
-        counts.within.iter_mut().zip(BUCKETS).for_each(|(count, bound)| *count += usize::from(took.as_secs_f64() <= bound));
+        counts
+            .within
+            .iter_mut()
+            .zip(BUCKETS)
+            .for_each(|(count, bound)| *count += usize::from(took.as_secs_f64() <= bound));
     }
 
     pub(crate) fn turned_away(&self, records: usize, requests: usize) {
@@ -52,7 +56,10 @@ impl Metrics {
             ("store_bytes", "Size of the store on disk.", size_bytes),
         ] {
             let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
-            let _ = writeln!(text, "# HELP backtrail_{name} {help}\n# TYPE backtrail_{name} {kind}\nbacktrail_{name} {value}");
+            let _ = writeln!(
+                text,
+                "# HELP backtrail_{name} {help}\n# TYPE backtrail_{name} {kind}\nbacktrail_{name} {value}"
+            );
         }
         let name = "backtrail_commit_seconds";
         let _ = writeln!(text, "# HELP {name} From a decoded export to its commit.\n# TYPE {name} histogram");

@@ -25,9 +25,12 @@ impl Recordings {
         }
         let mut tail = Tail::new(id);
         let Some(trace) = store.follow(&mut [&mut tail])?.pop() else { return Ok(None) };
-        let mut recording = RunReader::new(trace).into_recording(settings, Clock { now_ns: now_ns(), received_ns: tail.version() });
+        let mut recording =
+            RunReader::new(trace).into_recording(settings, Clock { now_ns: now_ns(), received_ns: tail.version() });
         // The saved summary also has the findings that involve other runs.
-        if (recording.run.summary.span_count, recording.run.summary.log_count) == (summary.span_count, summary.log_count) {
+        if (recording.run.summary.span_count, recording.run.summary.log_count)
+            == (summary.span_count, summary.log_count)
+        {
             recording.run.summary = summary;
         }
         let recording = Arc::new(recording);

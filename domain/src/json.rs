@@ -67,7 +67,9 @@ pub fn canonical(value: &Json) -> Json {
         }
         Json::Array(items) => items.iter().map(canonical).collect(),
         Json::Number(number) => match number.as_f64() {
-            Some(float) if number.is_f64() && float.fract() == 0.0 && float.abs() < EXACT_INTEGERS => (float as i64).into(),
+            Some(float) if number.is_f64() && float.fract() == 0.0 && float.abs() < EXACT_INTEGERS => {
+                (float as i64).into()
+            }
             _ => value.clone(),
         },
         _ => value.clone(),

@@ -156,7 +156,9 @@ impl Summary {
     /// What went wrong, with numbers and ids masked so that like failures read the same.
     pub fn failure(&self) -> Option<String> {
         let cause = self.findings.first().map(|finding| &finding.message).or(self.error.as_ref())?;
-        let masked = cause.split_whitespace().map(|word| if word.contains(|letter: char| letter.is_ascii_digit()) { "#" } else { word });
+        let masked = cause
+            .split_whitespace()
+            .map(|word| if word.contains(|letter: char| letter.is_ascii_digit()) { "#" } else { word });
         Some(crate::text::excerpt(&masked.collect::<Vec<_>>().join(" "), 140))
     }
 

@@ -81,7 +81,12 @@ pub struct Tool {
 impl Tool {
     /// An `unsafe` tool, whose arguments must fit the JSON Schema `parameters`.
     pub fn new(name: &str, description: &str, parameters: Json, action: impl Action + 'static) -> Self {
-        let definition = ToolDefinition { name: name.to_owned(), description: description.to_owned(), parameters, ..ToolDefinition::default() };
+        let definition = ToolDefinition {
+            name: name.to_owned(),
+            description: description.to_owned(),
+            parameters,
+            ..ToolDefinition::default()
+        };
         Self { definition, action: Arc::new(action), lookup: None, timeout: Duration::from_secs(60) }
     }
 
@@ -124,8 +129,24 @@ pub struct Agent {
 
 impl Agent {
     pub fn new(name: &str, instructions: &str, model_name: &str, model: impl Model + 'static) -> Self {
-        let definition = Definition { name: name.to_owned(), instructions: instructions.to_owned(), provider: model.provider(), model: model_name.to_owned(), ..Definition::default() };
-        Self { definition, model: Arc::new(model), retries: Retries::default(), tools: HashMap::new(), agents: HashMap::new(), before_tool: None, after_tool: None, verifier: None, source: None }
+        let definition = Definition {
+            name: name.to_owned(),
+            instructions: instructions.to_owned(),
+            provider: model.provider(),
+            model: model_name.to_owned(),
+            ..Definition::default()
+        };
+        Self {
+            definition,
+            model: Arc::new(model),
+            retries: Retries::default(),
+            tools: HashMap::new(),
+            agents: HashMap::new(),
+            before_tool: None,
+            after_tool: None,
+            verifier: None,
+            source: None,
+        }
     }
 
     /// Changes caps and policies.
@@ -178,7 +199,10 @@ impl Agent {
     }
 
     pub(crate) fn digest(&self) -> String {
-        self.source.as_ref().map_or_else(|| digest(&[&serde_json::to_string(&self.definition).unwrap_or_default()]), |(_, digest)| digest.clone())
+        self.source.as_ref().map_or_else(
+            || digest(&[&serde_json::to_string(&self.definition).unwrap_or_default()]),
+            |(_, digest)| digest.clone(),
+        )
     }
 
     pub(crate) fn secrets(&self) -> Vec<String> {

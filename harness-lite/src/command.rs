@@ -31,14 +31,22 @@ impl Program {
     fn start(&self, invocation: &Invocation) -> io::Result<(Child, [File; 2])> {
         let mut input = match invocation.presence {
             // The program inherits this lock with its input, and holds it even if we die.
-            Some(path) => File::options().read(true).write(true).create(true).truncate(true).open(path).inspect(|file| drop(file.try_lock()))?,
+            Some(path) => File::options()
+                .read(true)
+                .write(true)
+                .create(true)
+                .truncate(true)
+                .open(path)
+                .inspect(|file| drop(file.try_lock()))?,
             None => tempfile::tempfile()?,
         };
         input.write_all(format!("{}\n", invocation.input).as_bytes())?;
         input.rewind()?;
         let (output, errors) = (tempfile::tempfile()?, tempfile::tempfile()?);
         let mut command = self.command();
-        command.env("BACKTRAIL_IDEMPOTENCY_KEY", invocation.idempotency_key).env("BACKTRAIL_RUN_ID", invocation.run.to_string());
+        command
+            .env("BACKTRAIL_IDEMPOTENCY_KEY", invocation.idempotency_key)
+            .env("BACKTRAIL_RUN_ID", invocation.run.to_string());
         #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(&mut command, 0);
         Ok((command.stdin(input).stdout(output.try_clone()?).stderr(errors.try_clone()?).spawn()?, [output, errors]))
@@ -47,7 +55,9 @@ impl Program {
 
 impl Action for Program {
     fn run(&self, invocation: &Invocation) -> Result<String, Failure> {
-        let (mut child, files) = self.start(invocation).map_err(|error| Failure::Failed(format!("cannot start `{}`: {error}", self.words[0])))?;
+        let (mut child, files) = self
+            .start(invocation)
+            .map_err(|error| Failure::Failed(format!("cannot start `{}`: {error}", self.words[0])))?;
         let Ok(Some(status)) = child.wait_timeout(invocation.timeout) else {
             kill_with_descendants(&mut child);
             return Err(Failure::Ambiguous(format!("timed out after {} s", invocation.timeout.as_secs_f64())));
@@ -58,7 +68,11 @@ impl Action for Program {
 }
 
 fn outcome(status: ExitStatus, output: String, errors: &str) -> Result<String, Failure> {
-    let said = || Some([output.as_str(), errors].join("\n").trim().to_owned()).filter(|said| !said.is_empty()).unwrap_or_else(|| format!("failed with {status}"));
+    let said = || {
+        Some([output.as_str(), errors].join("\n").trim().to_owned())
+            .filter(|said| !said.is_empty())
+            .unwrap_or_else(|| format!("failed with {status}"))
+    };
     match status.code() {
         Some(0) => Ok(output),
         Some(TRY_AGAIN) => Err(Failure::Transient(said())),

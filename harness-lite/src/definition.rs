@@ -102,7 +102,11 @@ pub struct ToolDefinition {
 
 impl ToolDefinition {
     pub(crate) fn spec(&self) -> ToolSpec {
-        ToolSpec { name: self.name.clone(), description: Some(self.description.clone()).filter(|text| !text.is_empty()), parameters: Some(self.parameters.clone()).filter(Json::is_object) }
+        ToolSpec {
+            name: self.name.clone(),
+            description: Some(self.description.clone()).filter(|text| !text.is_empty()),
+            parameters: Some(self.parameters.clone()).filter(Json::is_object),
+        }
     }
 }
 

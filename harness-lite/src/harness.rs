@@ -104,7 +104,10 @@ impl Harness {
             Some(opening) if opening.messages.last() != Some(&task) => return Err(HarnessError::OtherTask(run)),
             Some(_) => {}
             None => {
-                let opening = Opening { messages: start.history.into_iter().chain([task]).collect(), conversation_id: start.conversation_id.unwrap_or_else(|| run.to_string()) };
+                let opening = Opening {
+                    messages: start.history.into_iter().chain([task]).collect(),
+                    conversation_id: start.conversation_id.unwrap_or_else(|| run.to_string()),
+                };
                 journal.append(Record::Opened { format: FORMAT, run, opening, link: None })?;
                 journal.append(self.started(agent))?;
             }
@@ -120,7 +123,11 @@ impl Harness {
 
     fn started(&self, agent: &Agent) -> Record {
         let destinations = self.destinations.iter().map(|destination| destination.name().to_owned()).collect();
-        Record::Started { agent_file: agent.source.as_ref().map(|(path, _)| path.clone()), digest: agent.digest(), destinations }
+        Record::Started {
+            agent_file: agent.source.as_ref().map(|(path, _)| path.clone()),
+            digest: agent.digest(),
+            destinations,
+        }
     }
 
     fn drive(&self, agent: &Agent, run: TraceId, mut journal: Journal, options: Resume) -> Result<Finished> {
@@ -131,8 +138,10 @@ impl Harness {
             self.begin_life(agent, &mut journal, options)?;
         }
         let (journal, folder) = (Mutex::new(journal), self.folder.join(run.to_string()));
-        let driver = Driver { run, journal: &journal, folder: Some(&folder), interceptor: None, secrets: agent.secrets() };
-        let ending = answered.map_or_else(|| export::alongside(&journal, &self.destinations, || driver.drive(agent)), Ok)?;
+        let driver =
+            Driver { run, journal: &journal, folder: Some(&folder), interceptor: None, secrets: agent.secrets() };
+        let ending =
+            answered.map_or_else(|| export::alongside(&journal, &self.destinations, || driver.drive(agent)), Ok)?;
         // Only if it is empty.
         let _ = fs::remove_dir(&folder);
         let unsent = self.flush(run, &journal)?;
@@ -148,10 +157,13 @@ impl Harness {
         let caps = state.definitions.last().filter(|_| !is_changed).map_or(&agent.definition, |last| last);
         let mut definition = Box::new(agent.definition.clone());
         definition.max_turns = options.max_turns.unwrap_or(caps.max_turns);
-        (definition.max_tokens, definition.max_seconds) = (options.max_tokens.or(caps.max_tokens), options.max_seconds.or(caps.max_seconds));
+        (definition.max_tokens, definition.max_seconds) =
+            (options.max_tokens.or(caps.max_tokens), options.max_seconds.or(caps.max_seconds));
         let is_under_way = !state.definitions.is_empty();
         if is_under_way && state.ending.is_none() {
-            journal.append(Record::Ended { ending: Ending::stopped(Outcome::Incomplete, "crashed", "the process stopped before the run did") })?;
+            journal.append(Record::Ended {
+                ending: Ending::stopped(Outcome::Incomplete, "crashed", "the process stopped before the run did"),
+            })?;
         }
         if is_under_way || is_changed || journal.state.digest.is_none() {
             journal.append(self.started(agent))?;
@@ -165,13 +177,24 @@ impl Harness {
     pub fn decide(&self, run: TraceId, which: Option<&str>, decision: Decision) -> Result<Pending> {
         let mut journal = self.open(run)?;
         let is_approval = matches!(decision, Decision::Approve | Decision::Deny(_));
-        let is_meant = |call: &Pending| which.is_none_or(|which| call.call == which || which.len() >= 6 && call.digest.as_ref().is_some_and(|digest| digest.starts_with(which)));
+        let is_meant = |call: &Pending| {
+            which.is_none_or(|which| {
+                call.call == which
+                    || which.len() >= 6 && call.digest.as_ref().is_some_and(|digest| digest.starts_with(which))
+            })
+        };
         let mut calls = journal.state.pending();
         calls.retain(|call| call.digest.is_some() == is_approval && is_meant(call));
         let what = if is_approval { "waits for approval" } else { "is in doubt" };
         let call = match <[Pending; 1]>::try_from(calls) {
             Ok([call]) => call,
-            Err(calls) if calls.is_empty() => return Err(HarnessError::NotPending(format!("no {}call of run {} {what}", if which.is_some() { "such " } else { "" }, run.short()))),
+            Err(calls) if calls.is_empty() => {
+                return Err(HarnessError::NotPending(format!(
+                    "no {}call of run {} {what}",
+                    if which.is_some() { "such " } else { "" },
+                    run.short()
+                )));
+            }
             Err(calls) => {
                 let listed: Vec<_> = calls.iter().map(|call| format!("{} ({})", call.call, call.tool)).collect();
                 return Err(HarnessError::NotPending(format!("more than one call {what}: {}", listed.join(", "))));
@@ -181,7 +204,9 @@ impl Harness {
         journal.append(match decision {
             Decision::Approve => Record::Decided { key, digest, approved: true, reason: None },
             Decision::Deny(reason) => Record::Decided { key, digest, approved: false, reason },
-            Decision::Happened(result) => Record::ToolReturned { key, outcome: ToolOutcome::ok(result), says: Some(says) },
+            Decision::Happened(result) => {
+                Record::ToolReturned { key, outcome: ToolOutcome::ok(result), says: Some(says) }
+            }
             Decision::NotHappened => Record::NotHappened { key, says },
         })?;
         journal.sync()?;
@@ -196,17 +221,24 @@ impl Harness {
     /// The runs that have a journal, the latest written first.
     pub fn runs(&self) -> Vec<TraceId> {
         let mut runs = listed(&self.folder, ".jsonl");
-        runs.sort_by_cached_key(|run| std::cmp::Reverse(fs::metadata(self.journal_path(*run)).and_then(|file| file.modified()).ok()));
+        runs.sort_by_cached_key(|run| {
+            std::cmp::Reverse(fs::metadata(self.journal_path(*run)).and_then(|file| file.modified()).ok())
+        });
         runs
     }
 
     /// Sends the spans that a crash or an absent collector left behind. Runs being driven send their own.
     pub fn send_unsent(&self) {
         for run in listed(&self.unsent_folder(), "") {
-            let lags = |state: RunState| self.destinations.iter().any(|destination| state.exported.get(destination.name()).copied().unwrap_or(0) < state.spans().len());
+            let lags = |state: RunState| {
+                self.destinations.iter().any(|destination| {
+                    state.exported.get(destination.name()).copied().unwrap_or(0) < state.spans().len()
+                })
+            };
             let is_free = || fs::File::open(self.journal_path(run)).is_ok_and(|file| file.try_lock_shared().is_ok());
             if is_free() && self.state(run).is_ok_and(lags) {
-                let _ = Journal::open(&self.journal_path(run), run, Durability::Sync, Duration::ZERO).and_then(|journal| self.flush(run, &Mutex::new(journal)));
+                let _ = Journal::open(&self.journal_path(run), run, Durability::Sync, Duration::ZERO)
+                    .and_then(|journal| self.flush(run, &Mutex::new(journal)));
             }
         }
     }
@@ -226,7 +258,12 @@ impl Harness {
         let unsent = export::flush(journal, &self.destinations);
         let mut journal = journal.lock();
         journal.sync()?;
-        if journal.state.destinations.iter().all(|name| journal.state.exported.get(name) == Some(&journal.state.spans().len())) {
+        if journal
+            .state
+            .destinations
+            .iter()
+            .all(|name| journal.state.exported.get(name) == Some(&journal.state.spans().len()))
+        {
             let _ = fs::remove_file(self.unsent_folder().join(run.to_string()));
         }
         Ok(unsent)
@@ -239,7 +276,11 @@ impl Harness {
         let mut file = private_file(&path).map_err(at(&path))?;
         file.lock().and_then(|()| file.read_to_string(&mut known)).map_err(at(&path))?;
         if !known.is_empty() {
-            return known.trim().parse().map_err(|_| HarnessError::Damaged { path, line: 1, cause: "it should hold a run id".to_owned() });
+            return known.trim().parse().map_err(|_| HarnessError::Damaged {
+                path,
+                line: 1,
+                cause: "it should hold a run id".to_owned(),
+            });
         }
         let run = new_run_id();
         file.write_all(run.to_string().as_bytes()).and_then(|()| file.sync_data()).map_err(at(&path))?;
@@ -266,7 +307,11 @@ impl Harness {
 }
 
 fn listed(folder: &Path, ending: &str) -> Vec<TraceId> {
-    fs::read_dir(folder).into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().to_str()?.strip_suffix(ending)?.parse().ok()).collect()
+    fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.strip_suffix(ending)?.parse().ok())
+        .collect()
 }
 
 pub fn new_run_id() -> TraceId {

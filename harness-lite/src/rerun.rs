@@ -47,11 +47,25 @@ pub struct Rerun<'a> {
 impl Rerun<'_> {
     pub fn drive(self) -> Result<(Ending, Vec<Span>), HarnessError> {
         let mut journal = Journal::in_memory(self.run);
-        journal.append(Record::Opened { format: FORMAT, run: self.run, opening: self.opening, link: Some(self.link) })?;
+        journal.append(Record::Opened {
+            format: FORMAT,
+            run: self.run,
+            opening: self.opening,
+            link: Some(self.link),
+        })?;
         journal.append(Record::Started { agent_file: None, digest: String::new(), destinations: Vec::new() })?;
-        self.definitions.into_iter().try_for_each(|definition| journal.append(Record::Defined { definition: Box::new(definition) }))?;
+        self.definitions
+            .into_iter()
+            .try_for_each(|definition| journal.append(Record::Defined { definition: Box::new(definition) }))?;
         let journal = Mutex::new(journal);
-        let ending = Driver { run: self.run, journal: &journal, folder: None, interceptor: Some(self.interceptor), secrets: self.agent.secrets() }.drive(self.agent)?;
+        let ending = Driver {
+            run: self.run,
+            journal: &journal,
+            folder: None,
+            interceptor: Some(self.interceptor),
+            secrets: self.agent.secrets(),
+        }
+        .drive(self.agent)?;
         Ok((ending, journal.into_inner().state.log.spans))
     }
 }

@@ -38,12 +38,15 @@ impl Checkpoint {
 /// What a program needs to start the run again: the content of `BACKTRAIL_REPLAY_INPUT`.
 pub fn replay_input(recording: &Recording) -> Json {
     let run = &recording.run;
-    let prompt = run.steps.iter().find(|step| step.model().is_some()).map(|step| recording.prompt(step)).unwrap_or_default();
+    let prompt =
+        run.steps.iter().find(|step| step.model().is_some()).map(|step| recording.prompt(step)).unwrap_or_default();
     let conversation = prompt.split_instructions().1;
     let latest = conversation.iter().rposition(|message| message.role == Role::User && message.text().is_some());
     let earlier = Prompt::new(conversation[..latest.unwrap_or(0)].to_vec(), Vec::new());
     // Chat Completions' shape is the one that every framework takes.
-    let messages = backtrail_providers::Wire::OpenAiChat.encode_request(&backtrail_providers::Request::new("", earlier))["messages"].take();
+    let messages = backtrail_providers::Wire::OpenAiChat
+        .encode_request(&backtrail_providers::Request::new("", earlier))["messages"]
+        .take();
     let task = latest.and_then(|at| conversation[at].text()).or_else(|| run.summary.task.clone());
     json!({"trace_id": run.summary.trace_id, "task": task, "messages": messages, "conversation_id": run.summary.conversation_id})
 }
@@ -51,6 +54,8 @@ pub fn replay_input(recording: &Recording) -> Json {
 /// A tool step as the model was, or would have been, told of it.
 pub(crate) fn result_part(step: &Step, id: Option<String>) -> Part {
     let call = step.tool();
-    let response = call.and_then(|call| call.result.clone().or(call.error.clone().map(Json::from))).unwrap_or_else(|| "(not recorded)".into());
+    let response = call
+        .and_then(|call| call.result.clone().or(call.error.clone().map(Json::from)))
+        .unwrap_or_else(|| "(not recorded)".into());
     Part::ToolResult(ToolResult { id, response, is_error: step.error().is_some() })
 }

@@ -23,13 +23,16 @@ pub fn fork_without_program(recording: &Recording, live: &Live, plan: &Plan) -> 
         hint: "fork with the program instead: add `-- COMMAND`".to_owned(),
     };
     let asker = recording.model_step_at(edits.fork.at.min(run.steps.len())).ok_or_else(lacks)?;
-    let prompt = Some(recording.prompt(asker)).filter(|prompt| prompt.messages.is_some() && !prompt.truncated).ok_or_else(lacks)?;
+    let prompt = Some(recording.prompt(asker))
+        .filter(|prompt| prompt.messages.is_some() && !prompt.truncated)
+        .ok_or_else(lacks)?;
     let (messages, kept) = conversation_at(recording, asker, &prompt, &edits);
 
     let mut definition = definition_of(recording, asker, &prompt);
     apply(&edits, &mut definition, None);
     // The cap counts the recorded turns too, and the harness sees only its own.
-    let (cap, turns_kept) = (definition.max_turns, kept.iter().filter(|step| step.model().is_some() && step.lane == asker.lane).count());
+    let (cap, turns_kept) =
+        (definition.max_turns, kept.iter().filter(|step| step.model().is_some() && step.lane == asker.lane).count());
     definition.max_turns = cap.saturating_sub(turns_kept).max(1);
     let (agent, has_tools) = live.agent(definition.provider)?;
 
@@ -38,21 +41,43 @@ pub fn fork_without_program(recording: &Recording, live: &Live, plan: &Plan) -> 
     let mut tools = RecordedTools::new(recording);
     kept.iter().for_each(|step| tools.mark_used(step.number));
     report.matched_model_calls = kept.iter().filter(|step| step.model().is_some()).count();
-    let forking = Forking { recording, script: None, edits: &edits, has_tools, tools: Mutex::new(tools), report: Mutex::new(report) };
-    let opening = Opening { messages, conversation_id: run.summary.conversation_id.clone().unwrap_or_else(|| id.to_string()) };
-    let (_, mut spans) = Rerun { run: id, link: plan.link(recording), opening, definitions: vec![definition], agent: &agent, interceptor: &forking }.drive()?;
+    let forking = Forking {
+        recording,
+        script: None,
+        edits: &edits,
+        has_tools,
+        tools: Mutex::new(tools),
+        report: Mutex::new(report),
+    };
+    let opening =
+        Opening { messages, conversation_id: run.summary.conversation_id.clone().unwrap_or_else(|| id.to_string()) };
+    let (_, mut spans) = Rerun {
+        run: id,
+        link: plan.link(recording),
+        opening,
+        definitions: vec![definition],
+        agent: &agent,
+        interceptor: &forking,
+    }
+    .drive()?;
 
     let mut writer = SpanWriter::new(id);
     if let Some(segment) = spans.last_mut() {
         (writer.parent, segment.start_ns) = (segment.id, began - 2000 * (kept.len() as u64 + 1));
     }
-    for (_, value) in spans.iter_mut().flat_map(|span| &mut span.attributes.0).filter(|(key, _)| key == backtrail_domain::names::MAX_TURNS) {
+    for (_, value) in spans
+        .iter_mut()
+        .flat_map(|span| &mut span.attributes.0)
+        .filter(|(key, _)| key == backtrail_domain::names::MAX_TURNS)
+    {
         *value = (cap.max(turns_kept + 1) as u64).into();
     }
     for (step, before_end) in kept.iter().zip((1..=kept.len() as u64).rev()) {
         let during = [began - 2000 * before_end, began - 2000 * before_end + 1000];
         match &step.call {
-            Call::Model(call) => writer.chat(step.name(), &recording.prompt(step), &answer_of(step, call), true, during),
+            Call::Model(call) => {
+                writer.chat(step.name(), &recording.prompt(step), &answer_of(step, call), true, during)
+            }
             Call::Tool(_) => writer.tool(step, edited_result(&edits, step), during),
         }
     }
@@ -66,17 +91,30 @@ fn edited_result<'a>(edits: &'a Edits, step: &Step) -> Option<&'a str> {
 
 /// The messages to go on from, and the recorded steps that led to them. A checkpoint within a turn
 /// takes in the whole turn, since a model must have the results of all its calls.
-fn conversation_at<'a>(recording: &'a Recording, asker: &Step, prompt: &Prompt, edits: &Edits) -> (Vec<Message>, Vec<&'a Step>) {
+fn conversation_at<'a>(
+    recording: &'a Recording,
+    asker: &Step,
+    prompt: &Prompt,
+    edits: &Edits,
+) -> (Vec<Message>, Vec<&'a Step>) {
     let mut messages = prompt.split_instructions().1.to_vec();
     let steps = &recording.run.steps;
     let mut kept: Vec<_> = steps[..asker.number - 1].iter().collect();
-    let Some(Ok(reply)) = asker.model().filter(|_| asker.number < edits.fork.at).map(|call| answer_of(asker, call)) else { return (messages, kept) };
+    let Some(Ok(reply)) = asker.model().filter(|_| asker.number < edits.fork.at).map(|call| answer_of(asker, call))
+    else {
+        return (messages, kept);
+    };
     kept.push(&steps[asker.number - 1]);
     let mut answers: Vec<_> = steps.iter().filter(|step| step.requested_by == Some(asker.number)).collect();
     kept.extend(&answers);
     let result = |request: &backtrail_domain::ToolRequest| {
-        let place = answers.iter().position(|step| step.tool().is_some_and(|call| call.id == request.id)).or_else(|| answers.iter().position(|step| step.name() == request.name));
-        let text = |response: &str| Part::ToolResult(ToolResult { id: request.id.clone(), response: response.into(), is_error: false });
+        let place = answers
+            .iter()
+            .position(|step| step.tool().is_some_and(|call| call.id == request.id))
+            .or_else(|| answers.iter().position(|step| step.name() == request.name));
+        let text = |response: &str| {
+            Part::ToolResult(ToolResult { id: request.id.clone(), response: response.into(), is_error: false })
+        };
         match place.map(|place| answers.remove(place)) {
             Some(step) => edited_result(edits, step).map_or_else(|| result_part(step, request.id.clone()), text),
             None => text("(not run)"),
@@ -102,11 +140,16 @@ fn definition_of(recording: &Recording, asker: &Step, prompt: &Prompt) -> Defini
     definition.name = asker.agent.as_deref().unwrap_or(&summary.name).to_owned();
     definition.instructions = prompt.instructions().unwrap_or_default();
     definition.model = bare_model(asker.name()).to_owned();
-    let is_anthropic = asker.model().and_then(|call| call.provider.as_deref()).map_or(definition.model.starts_with("claude"), |name| name.to_lowercase().contains("anthropic"));
+    let is_anthropic = asker
+        .model()
+        .and_then(|call| call.provider.as_deref())
+        .map_or(definition.model.starts_with("claude"), |name| name.to_lowercase().contains("anthropic"));
     definition.provider = if is_anthropic { Provider::Anthropic } else { Provider::OpenAi };
     definition.max_turns = summary.turn_cap.unwrap_or(asker.turn + definition.max_turns);
     definition.tools = match &prompt.tools {
-        Some(specs) => specs.iter().map(|spec| tool(&spec.name, spec.description.as_deref(), spec.parameters.as_ref())).collect(),
+        Some(specs) => {
+            specs.iter().map(|spec| tool(&spec.name, spec.description.as_deref(), spec.parameters.as_ref())).collect()
+        }
         None => summary.tools.iter().map(|name| tool(name, None, None)).collect(),
     };
     definition

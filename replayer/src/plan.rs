@@ -85,7 +85,10 @@ impl Plan {
     pub(crate) fn edits(&self, recording: &Recording) -> Result<Option<Edits>, ReplayError> {
         let run = &recording.run;
         if let Some(missing) = run.summary.replay.missing.clone() {
-            return Err(ReplayError::NotReplayable { missing, hint: run.summary.replay.hint.clone().unwrap_or_default() });
+            return Err(ReplayError::NotReplayable {
+                missing,
+                hint: run.summary.replay.hint.clone().unwrap_or_default(),
+            });
         }
         let Some(mut fork) = self.fork.clone() else { return Ok(None) };
         // One past the end goes on from where the run stopped.
@@ -95,13 +98,23 @@ impl Plan {
         let near = fork.at.min(run.steps.len());
         let prompt = recording.model_step_at(near).map(|step| recording.prompt(step)).unwrap_or_default();
         let rewrite = fork.message.clone().map(|(number, new)| {
-            let old = number.checked_sub(1).and_then(|at| prompt.split_instructions().1.get(at)).and_then(Message::text);
-            old.map(|old| (old, new)).ok_or_else(|| ReplayError::BadEdit(format!("the checkpoint at step {} has no message {number} with text", fork.at)))
+            let old =
+                number.checked_sub(1).and_then(|at| prompt.split_instructions().1.get(at)).and_then(Message::text);
+            old.map(|old| (old, new)).ok_or_else(|| {
+                ReplayError::BadEdit(format!("the checkpoint at step {} has no message {number} with text", fork.at))
+            })
         });
         let result = fork.result.clone().map(|result| {
             let lane = run.step(near).map(|step| step.lane);
-            let step = run.steps[..near].iter().rev().filter(|step| Some(step.lane) == lane).take(2).find(|step| step.tool().is_some());
-            let step = step.ok_or_else(|| ReplayError::BadEdit(format!("step {} is no tool call, and none comes just before it", fork.at)))?;
+            let step = run.steps[..near]
+                .iter()
+                .rev()
+                .filter(|step| Some(step.lane) == lane)
+                .take(2)
+                .find(|step| step.tool().is_some());
+            let step = step.ok_or_else(|| {
+                ReplayError::BadEdit(format!("step {} is no tool call, and none comes just before it", fork.at))
+            })?;
             fork.at = step.number;
             Ok::<_, ReplayError>((step.clone(), result))
         });

@@ -39,8 +39,12 @@ pub enum Verdict {
     Reproduced,
     Diverged(Divergence),
     /// The user stopped it before this step.
-    Stopped { step: usize },
-    Forked { step: usize },
+    Stopped {
+        step: usize,
+    },
+    Forked {
+        step: usize,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -85,9 +89,18 @@ impl Report {
     pub(crate) fn diverge(&mut self, recording: &Recording, step: usize, difference: Difference) -> String {
         let line = format!("the replay diverged at step {step}: {}", difference.field);
         if !self.is_over() {
-            let has_changed = |earlier: &&backtrail_domain::Step| earlier.number < step && difference.result_of.is_some() && earlier.tool().is_some_and(|call| call.id == difference.result_of);
+            let has_changed = |earlier: &&backtrail_domain::Step| {
+                earlier.number < step
+                    && difference.result_of.is_some()
+                    && earlier.tool().is_some_and(|call| call.id == difference.result_of)
+            };
             let tool_step = recording.run.steps.iter().rfind(has_changed).map(|earlier| earlier.number);
-            self.verdict = Verdict::Diverged(Divergence { step, suggested_rules: difference.suggested_rules(), tool_step, difference });
+            self.verdict = Verdict::Diverged(Divergence {
+                step,
+                suggested_rules: difference.suggested_rules(),
+                tool_step,
+                difference,
+            });
         }
         line
     }

@@ -16,8 +16,13 @@ pub(crate) fn now_ns() -> u64 {
 pub(crate) fn answer_of(step: &Step, call: &ModelCall) -> Result<Reply, ModelError> {
     if let Some(message) = &call.error {
         let in_message = || Regex::new(r"\b[45]\d\d\b").ok()?.find(message)?.as_str().parse().ok();
-        let by_name = [("RateLimit", 429), ("BadRequest", 400), ("Authentication", 401), ("NotFound", 404)].into_iter().find(|(name, _)| message.contains(name));
-        return Err(ModelError { status: call.http_status.or_else(in_message).or(by_name.map(|(_, status)| status)), message: message.clone() });
+        let by_name = [("RateLimit", 429), ("BadRequest", 400), ("Authentication", 401), ("NotFound", 404)]
+            .into_iter()
+            .find(|(name, _)| message.contains(name));
+        return Err(ModelError {
+            status: call.http_status.or_else(in_message).or(by_name.map(|(_, status)| status)),
+            message: message.clone(),
+        });
     }
     let mut parts = call.output.clone().unwrap_or_default();
     for (at, part) in parts.iter_mut().enumerate() {
@@ -26,7 +31,13 @@ pub(crate) fn answer_of(step: &Step, call: &ModelCall) -> Result<Reply, ModelErr
         }
     }
     let id = call.response_id.clone().unwrap_or_else(|| format!("resp_replay_{}", step.number));
-    Ok(Reply { id: Some(id), model: call.response_model.clone().or(call.request_model.clone()), parts, finish_reason: call.finish_reason.clone(), usage: call.usage })
+    Ok(Reply {
+        id: Some(id),
+        model: call.response_model.clone().or(call.request_model.clone()),
+        parts,
+        finish_reason: call.finish_reason.clone(),
+        usage: call.usage,
+    })
 }
 
 /// Writes one agent's spans under `parent`.
@@ -39,15 +50,30 @@ pub(crate) struct SpanWriter {
 
 impl SpanWriter {
     pub(crate) fn new(run: TraceId) -> Self {
-        Self { origin: Arc::new(Origin::new("backtrail-replay", "backtrail.replayer")), run, parent: SpanId::derive(&["replay", &run.to_string()]), spans: Vec::new() }
+        Self {
+            origin: Arc::new(Origin::new("backtrail-replay", "backtrail.replayer")),
+            run,
+            parent: SpanId::derive(&["replay", &run.to_string()]),
+            spans: Vec::new(),
+        }
     }
 
     fn span(&self, operation: &str, name: &str, [start_ns, end_ns]: [u64; 2]) -> Span {
         let id = SpanId::derive(&["replay", &self.run.to_string(), &self.spans.len().to_string()]);
-        Span::new(self.origin.clone(), self.run, id, format!("{operation} {name}")).under(self.parent).during(start_ns, end_ns).with("gen_ai.operation.name", operation)
+        Span::new(self.origin.clone(), self.run, id, format!("{operation} {name}"))
+            .under(self.parent)
+            .during(start_ns, end_ns)
+            .with("gen_ai.operation.name", operation)
     }
 
-    pub(crate) fn chat(&mut self, model: &str, prompt: &Prompt, answer: &Result<Reply, ModelError>, replayed: bool, during: [u64; 2]) {
+    pub(crate) fn chat(
+        &mut self,
+        model: &str,
+        prompt: &Prompt,
+        answer: &Result<Reply, ModelError>,
+        replayed: bool,
+        during: [u64; 2],
+    ) {
         let span = self
             .span("chat", model, during)
             .with("gen_ai.request.model", model)
@@ -73,6 +99,7 @@ impl SpanWriter {
 
     /// The span that the others are under.
     pub(crate) fn agent(&self, name: &str, during: [u64; 2]) -> Span {
-        Span { id: self.parent, parent_id: Vec::new(), ..self.span("invoke_agent", name, during) }.with("gen_ai.agent.name", name)
+        Span { id: self.parent, parent_id: Vec::new(), ..self.span("invoke_agent", name, during) }
+            .with("gen_ai.agent.name", name)
     }
 }

@@ -24,13 +24,27 @@ impl RecordedTools {
     }
 
     /// The first such call not yet used. With `reuse`, the last one serves again when all are.
-    pub(crate) fn take<'a>(&mut self, recording: &'a Recording, name: &str, arguments: &Json, volatile: &[Volatile], reuse: bool) -> Option<&'a Step> {
+    pub(crate) fn take<'a>(
+        &mut self,
+        recording: &'a Recording,
+        name: &str,
+        arguments: &Json,
+        volatile: &[Volatile],
+        reuse: bool,
+    ) -> Option<&'a Step> {
         let named = || self.by_name.get(name).into_iter().flatten().filter_map(|number| recording.run.step(*number));
         let recorded = |step: &'a Step| step.tool()?.arguments.as_ref();
         let is_same = |step: &&'a Step| recorded(step).is_some_and(|recorded| equivalent(recorded, arguments, &[]));
-        let is_alike = |step: &&'a Step| recorded(step).is_some_and(|recorded| equivalent(recorded, arguments, volatile) || !reuse && only_defaults_added(recorded, arguments));
+        let is_alike = |step: &&'a Step| {
+            recorded(step).is_some_and(|recorded| {
+                equivalent(recorded, arguments, volatile) || !reuse && only_defaults_added(recorded, arguments)
+            })
+        };
         let unused = || named().filter(|step| !self.used.contains(&step.number));
-        let found = unused().find(is_same).or_else(|| unused().find(is_alike)).or_else(|| named().filter(|_| reuse).rfind(is_alike))?;
+        let found = unused()
+            .find(is_same)
+            .or_else(|| unused().find(is_alike))
+            .or_else(|| named().filter(|_| reuse).rfind(is_alike))?;
         self.used.insert(found.number);
         Some(found)
     }
@@ -43,5 +57,7 @@ impl RecordedTools {
 
 /// A framework fills in the parameters that the model left out before the tool sees them.
 fn only_defaults_added(recorded: &Json, sent: &Json) -> bool {
-    recorded.as_object().is_some_and(|fields| sent.is_object() && fields.iter().all(|(name, value)| equivalent(value, &sent[name], &[])))
+    recorded.as_object().is_some_and(|fields| {
+        sent.is_object() && fields.iter().all(|(name, value)| equivalent(value, &sent[name], &[]))
+    })
 }

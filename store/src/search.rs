@@ -26,7 +26,8 @@ impl<'a> ContentFilter<'a> {
         // Numbers and flags are not stored as text.
         let stored_text = attribute.map(|(key, value)| if json::parse(value).is_ok() { key.as_str() } else { value });
         let longest = |text: &'a str| text.split(CUTS_BESIDE).max_by_key(|fragment| fragment.len()).unwrap_or_default();
-        let fragments = text.into_iter().chain(stored_text).map(|text| pattern(longest(text))).collect::<Result<_>>()?;
+        let fragments =
+            text.into_iter().chain(stored_text).map(|text| pattern(longest(text))).collect::<Result<_>>()?;
         Ok(Some(Self { fragments, text: text.map(pattern).transpose()?, attribute }))
     }
 
@@ -37,13 +38,19 @@ impl<'a> ContentFilter<'a> {
         }
         let (mut decoder, mut trace) = (Decoder::default(), Trace::new(id));
         chunks.iter().try_for_each(|chunk| decoder.decode(chunk, &mut trace))?;
-        let has_attribute = |(key, wanted): &(String, String)| attributes(&trace).filter_map(|found| found.get(key)).any(|value| json::plain(&value.to_json()) == *wanted);
+        let has_attribute = |(key, wanted): &(String, String)| {
+            attributes(&trace).filter_map(|found| found.get(key)).any(|value| json::plain(&value.to_json()) == *wanted)
+        };
         Ok(self.attribute.is_none_or(has_attribute) && self.text.as_ref().is_none_or(|text| mentions(&trace, text)))
     }
 }
 
 fn attributes(trace: &Trace) -> impl Iterator<Item = &Attributes> {
-    let of_spans = trace.spans.iter().flat_map(|span| [&span.attributes, &span.origin.resource.attributes].into_iter().chain(span.events.iter().map(|event| &event.attributes)));
+    let of_spans = trace.spans.iter().flat_map(|span| {
+        [&span.attributes, &span.origin.resource.attributes]
+            .into_iter()
+            .chain(span.events.iter().map(|event| &event.attributes))
+    });
     of_spans.chain(trace.logs.iter().map(|log| &log.attributes))
 }
 
@@ -57,19 +64,27 @@ fn mentions(trace: &Trace, text: &Regex) -> bool {
         }
     }
     let mut names = trace.spans.iter().flat_map(|span| [&span.name, &span.status.message]);
-    let mut values = attributes(trace).flat_map(|found| found.iter().map(|(_, value)| value)).chain(trace.logs.iter().map(|log| &log.body));
+    let mut values = attributes(trace)
+        .flat_map(|found| found.iter().map(|(_, value)| value))
+        .chain(trace.logs.iter().map(|log| &log.body));
     names.any(|name| text.is_match(name.as_bytes())) || values.any(|value| holds(value, text))
 }
 
 /// Matches `text` in any case, written plainly or with the escapes of JSON inside a string.
 fn pattern(text: &str) -> Result<Regex> {
-    let escaped = |letter: char| letter.encode_utf16(&mut [0; 2]).iter().map(|unit| format!(r"\\+u{unit:04x}")).collect::<String>();
+    let escaped = |letter: char| {
+        letter.encode_utf16(&mut [0; 2]).iter().map(|unit| format!(r"\\+u{unit:04x}")).collect::<String>()
+    };
     let spellings = text.chars().map(|letter| match letter {
         '"' => r#"\\*""#.to_owned(),
         '\\' => r"\\+".to_owned(),
         '\n' => r"(?:\n|\\+n)".to_owned(),
         _ if letter.is_ascii() => format!("(?-u:{})", regex::escape(&letter.to_string())),
-        _ => format!("(?:{letter}|{})", letter.to_lowercase().chain(letter.to_uppercase()).map(escaped).collect::<Vec<_>>().join("|")),
+        _ => format!(
+            "(?:{letter}|{})",
+            letter.to_lowercase().chain(letter.to_uppercase()).map(escaped).collect::<Vec<_>>().join("|")
+        ),
     });
-    Regex::new(&format!("(?i){}", spellings.collect::<String>())).map_err(|_| StoreError::Query("the search text is too long".to_owned()))
+    Regex::new(&format!("(?i){}", spellings.collect::<String>()))
+        .map_err(|_| StoreError::Query("the search text is too long".to_owned()))
 }

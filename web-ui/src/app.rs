@@ -56,37 +56,61 @@ pub fn router(app: Arc<App>) -> Router {
 impl App {
     pub fn new(collector: Arc<Collector>, harness: Harness) -> Self {
         let (access, limits, sql) = Default::default();
-        Self { collector, harness, operator: None, access, limits, sql, stopping: watch::Sender::new(false), heavy_work: Semaphore::new(2), outline: Mutex::default() }
+        Self {
+            collector,
+            harness,
+            operator: None,
+            access,
+            limits,
+            sql,
+            stopping: watch::Sender::new(false),
+            heavy_work: Semaphore::new(2),
+            outline: Mutex::default(),
+        }
     }
 
     /// Runs work that blocks, off the async workers.
-    pub(crate) async fn work<T: Send + 'static>(self: &Arc<Self>, work: impl FnOnce(&Arc<Self>) -> Result<T> + Send + 'static) -> Result<T> {
+    pub(crate) async fn work<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Arc<Self>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let app = self.clone();
         tokio::task::spawn_blocking(move || work(&app)).await.unwrap_or_else(|error| Err(Failure::internal(error)))
     }
 
     /// The run that an id, a unique prefix, `last` or a page's URL names.
     pub(crate) fn resolve(&self, name: &str) -> Result<TraceId> {
-        let name = name.rsplit("/runs/").next().and_then(|rest| rest.split(['/', '?', '#']).next()).unwrap_or(name).trim();
+        let name =
+            name.rsplit("/runs/").next().and_then(|rest| rest.split(['/', '?', '#']).next()).unwrap_or(name).trim();
         let store = self.collector.settled();
         if name == "last" {
             let mut query = RunQuery::newest(1);
             query.without_replays = true;
             let newest = store.runs(&query)?.runs.pop().map(|run| run.trace_id);
-            return newest.ok_or_else(|| Failure::not_found("there are no runs yet", "send traces to the server, or use `backtrail import`"));
+            return newest.ok_or_else(|| {
+                Failure::not_found("there are no runs yet", "send traces to the server, or use `backtrail import`")
+            });
         }
         let is_hex = !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_hexdigit());
         match if is_hex { store.find(name)? } else { Vec::new() }.as_slice() {
             [only] => Ok(*only),
-            [] => Err(Failure::not_found(format!("no run is named {:?}", backtrail_domain::text::clip(name, 80)), "give a run's id, a prefix of it, or `last`; `backtrail runs` lists them")),
+            [] => Err(Failure::not_found(
+                format!("no run is named {:?}", backtrail_domain::text::clip(name, 80)),
+                "give a run's id, a prefix of it, or `last`; `backtrail runs` lists them",
+            )),
             several => {
                 let listed: Vec<_> = several.iter().map(ToString::to_string).collect();
-                Err(Failure::bad_request(format!("{name} starts several ids: {}", listed.join(", ")), "give more digits"))
+                Err(Failure::bad_request(
+                    format!("{name} starts several ids: {}", listed.join(", ")),
+                    "give more digits",
+                ))
             }
         }
     }
 
     pub(crate) fn recording(&self, name: &str) -> Result<Arc<Recording>> {
-        self.collector.recording(self.resolve(name)?)?.ok_or_else(|| Failure::not_found("the run was just deleted", "go back to the list of runs"))
+        self.collector
+            .recording(self.resolve(name)?)?
+            .ok_or_else(|| Failure::not_found("the run was just deleted", "go back to the list of runs"))
     }
 }

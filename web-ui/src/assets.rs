@@ -11,7 +11,8 @@ use sha2::{Digest, Sha256};
 
 use crate::App;
 
-pub(crate) const STYLE: &str = concat!(include_str!("../assets/base.css"), include_str!("../assets/pages.css"), include_str!("../assets/run.css"));
+pub(crate) const STYLE: &str =
+    concat!(include_str!("../assets/base.css"), include_str!("../assets/pages.css"), include_str!("../assets/run.css"));
 pub(crate) const ICON: &str = include_str!("../assets/icon.svg");
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
@@ -29,7 +30,12 @@ const FILES: [(&str, &str, &str); 10] = [
 ];
 
 /// The policy of a page that carries its style inside it and runs no script.
-pub(crate) static INLINE_POLICY: LazyLock<String> = LazyLock::new(|| format!("default-src 'none'; style-src 'sha256-{}'; img-src data:; form-action 'self'; base-uri 'none'", digest(STYLE)));
+pub(crate) static INLINE_POLICY: LazyLock<String> = LazyLock::new(|| {
+    format!(
+        "default-src 'none'; style-src 'sha256-{}'; img-src data:; form-action 'self'; base-uri 'none'",
+        digest(STYLE)
+    )
+});
 
 fn digest(content: &str) -> String {
     base64::engine::general_purpose::STANDARD.encode(Sha256::digest(content))
@@ -40,8 +46,13 @@ pub(crate) fn routes() -> Router<Arc<App>> {
         let tag = format!("\"{}\"", digest(content));
         let serve = async move |request: HeaderMap| {
             let is_cached = request.get(header::IF_NONE_MATCH).is_some_and(|known| *known == *tag);
-            let headers = [(header::CONTENT_TYPE, media_type), (header::CACHE_CONTROL, "no-cache"), (header::ETAG, &tag)];
-            if is_cached { (StatusCode::NOT_MODIFIED, headers).into_response() } else { (headers, content).into_response() }
+            let headers =
+                [(header::CONTENT_TYPE, media_type), (header::CACHE_CONTROL, "no-cache"), (header::ETAG, &tag)];
+            if is_cached {
+                (StatusCode::NOT_MODIFIED, headers).into_response()
+            } else {
+                (headers, content).into_response()
+            }
         };
         router.route(&format!("/assets/{name}"), get(serve))
     })

@@ -49,8 +49,15 @@ impl IntoResponse for Failure {
 impl From<StoreError> for Failure {
     fn from(error: StoreError) -> Self {
         match error {
-            StoreError::Query(_) => Self::bad_request(error, "the tables are runs, findings, steps and spans; on a large store, narrow the runs with `since`"),
-            _ => Self::new(StatusCode::SERVICE_UNAVAILABLE, error, "check that the data folder's disk has room, then try again"),
+            StoreError::Query(_) => Self::bad_request(
+                error,
+                "the tables are runs, findings, steps and spans; on a large store, narrow the runs with `since`",
+            ),
+            _ => Self::new(
+                StatusCode::SERVICE_UNAVAILABLE,
+                error,
+                "check that the data folder's disk has room, then try again",
+            ),
         }
     }
 }
@@ -60,7 +67,9 @@ impl From<HarnessError> for Failure {
         let hint = match &error {
             HarnessError::AgentFile { hint, .. } => hint.clone(),
             HarnessError::NoJournal(_) => "answer it on the machine that ran it".to_owned(),
-            HarnessError::Setup(_) => "restart the server with that setting, or use the command shown on the page".to_owned(),
+            HarnessError::Setup(_) => {
+                "restart the server with that setting, or use the command shown on the page".to_owned()
+            }
             _ => "reload to see how the run stands now".to_owned(),
         };
         Self::new(StatusCode::CONFLICT, error, hint)

@@ -24,7 +24,9 @@ pub(crate) fn run_sql(collector: &Collector, sql: &str, scope: RunQuery, limits:
 
 /// Writes the runs that pass `filters`, a query string as `/api/runs` takes, and counts them.
 pub fn export_parquet(collector: &Collector, filters: &str, folder: &Path) -> Result<usize> {
-    let scope = Params::parse(filters).run_query().map_err(|failure| StoreError::Query(format!("{}: {}", failure.message, failure.hint)))?;
+    let scope = Params::parse(filters)
+        .run_query()
+        .map_err(|failure| StoreError::Query(format!("{}: {}", failure.message, failure.hint)))?;
     let (mut export, mut count) = (ParquetExport::new(folder)?, 0);
     each_group(collector, scope, |runs| {
         count += runs.len();
@@ -34,7 +36,11 @@ pub fn export_parquet(collector: &Collector, filters: &str, folder: &Path) -> Re
 }
 
 /// Groups are small in spans, since a group's traces are in memory together.
-fn each_group(collector: &Collector, mut scope: RunQuery, mut take: impl FnMut(&[Summary]) -> Result<()>) -> Result<()> {
+fn each_group(
+    collector: &Collector,
+    mut scope: RunQuery,
+    mut take: impl FnMut(&[Summary]) -> Result<()>,
+) -> Result<()> {
     const SPANS_IN_A_GROUP: usize = 10_000;
     let store = collector.settled();
     (scope.limit, scope.after) = (5000, None);
@@ -61,6 +67,13 @@ fn add(collector: &Collector, runs: &[Summary], tables: &mut Tables) -> Result<(
     let mut tails: Vec<_> = runs.iter().map(|run| Tail::new(run.trace_id)).collect();
     let traces = collector.store().follow(&mut Vec::from_iter(&mut tails))?;
     let sent: Vec<_> = traces.iter().map(|trace| trace.spans.len()).collect();
-    let recordings: Vec<_> = traces.into_iter().map(|trace| RunReader::new(trace).into_recording(collector.settings(), Clock::LONG_AFTER)).collect();
-    tables.add_traces(recordings.iter().zip(sent).map(|(recording, sent)| (&recording.run.summary, recording.run.steps.as_slice(), &recording.spans()[..sent])))
+    let recordings: Vec<_> = traces
+        .into_iter()
+        .map(|trace| RunReader::new(trace).into_recording(collector.settings(), Clock::LONG_AFTER))
+        .collect();
+    tables.add_traces(
+        recordings.iter().zip(sent).map(|(recording, sent)| {
+            (&recording.run.summary, recording.run.steps.as_slice(), &recording.spans()[..sent])
+        }),
+    )
 }

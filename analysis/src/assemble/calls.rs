@@ -21,7 +21,8 @@ pub(super) fn find(layout: &Layout) -> Vec<Draft> {
     for spans in groups {
         let Some(draft) = draft(layout, spans) else { continue };
         let id = draft.spans.iter().find_map(|at| call_id(layout, *at)).map(|id| (draft.step.model().is_some(), id));
-        let named = id.and_then(|id| by_id.get(&id)).copied().filter(|twin| same_moment(layout, &drafts[*twin], &draft));
+        let named =
+            id.and_then(|id| by_id.get(&id)).copied().filter(|twin| same_moment(layout, &drafts[*twin], &draft));
         let recent = drafts.len().saturating_sub(TWIN_WINDOW)..drafts.len();
         match named.or_else(|| recent.rev().find(|twin| looks_like_twin(layout, &drafts[*twin], &draft))) {
             Some(twin) => {
@@ -44,7 +45,11 @@ fn nested_models(layout: &Layout) -> Vec<Vec<usize>> {
     let mut found = Vec::new();
     for at in layout.all().rev().filter(|at| layout.kind(*at) == Kind::Model) {
         let mut groups = beneath.remove(&at).unwrap_or_default();
-        let mut succeeded = groups.iter().enumerate().filter(|(_, group)| layout.facts(group[0]).error.is_none()).map(|(index, _)| index);
+        let mut succeeded = groups
+            .iter()
+            .enumerate()
+            .filter(|(_, group)| layout.facts(group[0]).error.is_none())
+            .map(|(index, _)| index);
         match (groups.len(), succeeded.next(), succeeded.next()) {
             (0, ..) => groups.push(vec![at]),
             (1, ..) => groups[0].push(at),
@@ -76,7 +81,8 @@ fn nested_tools(layout: &Layout) -> Vec<Vec<usize>> {
     let mut found: Vec<Vec<usize>> = Vec::new();
     for at in layout.all() {
         let Some(tool) = &layout.facts(at).tool else { continue };
-        let outer = above[at].filter(|above| layout.facts(*above).tool.as_ref().is_some_and(|outer| is_same_tool(outer, tool)));
+        let outer =
+            above[at].filter(|above| layout.facts(*above).tool.as_ref().is_some_and(|outer| is_same_tool(outer, tool)));
         let group = outer.and_then(|outer| group_of.get(&outer).copied()).unwrap_or_else(|| {
             found.push(Vec::new());
             found.len() - 1
@@ -102,24 +108,36 @@ fn call_id<'a>(layout: &'a Layout, at: usize) -> Option<&'a str> {
 /// Ids alone do not prove sameness: some servers give every response the same one.
 fn same_moment(layout: &Layout, earlier: &Draft, later: &Draft) -> bool {
     let from_log = [earlier, later].iter().any(|draft| draft.spans.iter().any(|at| layout.facts(*at).from_log));
-    let is_other_source = from_log && !earlier.spans.iter().any(|at| layout.span(*at).name == layout.span(later.spans[0]).name);
-    let is_same_source = earlier.spans.iter().any(|at| is_same_library(layout, *at, later.spans[0]) && layout.span(*at).name == layout.span(later.spans[0]).name);
-    is_other_source || !is_same_source && later.step.start_ns < earlier.step.end_ns.max(earlier.step.start_ns.saturating_add(1))
+    let is_other_source =
+        from_log && !earlier.spans.iter().any(|at| layout.span(*at).name == layout.span(later.spans[0]).name);
+    let is_same_source = earlier.spans.iter().any(|at| {
+        is_same_library(layout, *at, later.spans[0]) && layout.span(*at).name == layout.span(later.spans[0]).name
+    });
+    is_other_source
+        || !is_same_source && later.step.start_ns < earlier.step.end_ns.max(earlier.step.start_ns.saturating_add(1))
 }
 
 /// Two libraries that each saw one request, without nesting their spans or sharing an id.
 fn looks_like_twin(layout: &Layout, earlier: &Draft, later: &Draft) -> bool {
     let (Some(a), Some(b)) = (earlier.step.model(), later.step.model()) else { return false };
     let overlap = earlier.step.end_ns.min(later.step.end_ns).saturating_sub(later.step.start_ns);
-    if overlap == 0 || overlap < later.step.duration_ns() / 2 || earlier.spans.iter().any(|at| is_same_library(layout, *at, later.spans[0])) {
+    if overlap == 0
+        || overlap < later.step.duration_ns() / 2
+        || earlier.spans.iter().any(|at| is_same_library(layout, *at, later.spans[0]))
+    {
         return false;
     }
     let ids_differ = a.response_id.is_some() && b.response_id.is_some() && a.response_id != b.response_id;
     let agree = match (a.usage, b.usage) {
         (Some(a), Some(b)) => a.input == b.input && a.input > 0,
-        _ => a.error.is_some() == b.error.is_some() && a.model().zip(b.model()).is_none_or(|(a, b)| a.contains(b) || b.contains(a)),
+        _ => {
+            a.error.is_some() == b.error.is_some()
+                && a.model().zip(b.model()).is_none_or(|(a, b)| a.contains(b) || b.contains(a))
+        }
     };
-    agree && (!ids_differ || a.usage.is_some() && a.usage == b.usage) && layout.tool_above[earlier.spans[0]] == layout.tool_above[later.spans[0]]
+    agree
+        && (!ids_differ || a.usage.is_some() && a.usage == b.usage)
+        && layout.tool_above[earlier.spans[0]] == layout.tool_above[later.spans[0]]
 }
 
 fn is_same_library(layout: &Layout, a: usize, b: usize) -> bool {
@@ -136,7 +154,8 @@ fn draft(layout: &Layout, spans: Vec<usize>) -> Option<Draft> {
     };
     let mut step = Step::new(0, call);
     // A wrapper around retries starts before the attempts that failed.
-    let timed = spans.iter().copied().rfind(|at| step.model().is_some() && !layout.facts(*at).from_log).unwrap_or(first);
+    let timed =
+        spans.iter().copied().rfind(|at| step.model().is_some() && !layout.facts(*at).from_log).unwrap_or(first);
     (step.start_ns, step.end_ns) = (layout.span(timed).start_ns, layout.span(timed).end_ns);
     Some(Draft { step, rank: layout.tree.rank(first), spans })
 }

@@ -24,7 +24,8 @@ pub(super) fn assign(layout: &Layout, drafts: &mut [Draft]) {
         draft.step.agent = layout.facts(agent.unwrap_or(at)).context.agent.clone();
         let next = lanes.len();
         let instance = agent.and_then(|agent| instances.get(&agent));
-        draft.step.lane = *lanes.entry((draft.step.inside, draft.step.agent.clone(), instance.copied().unwrap_or(0))).or_insert(next);
+        draft.step.lane =
+            *lanes.entry((draft.step.inside, draft.step.agent.clone(), instance.copied().unwrap_or(0))).or_insert(next);
     }
 }
 

@@ -63,19 +63,26 @@ pub(crate) fn run(reader: &RunReader, settings: &Settings, clock: Clock) -> Run 
     let summary = summary::summarise(&layout, &steps, &first_spans, &ending, settings);
     let mut run = Run::new(summary, steps);
     run.review_at_ns = ending.review_at_ns;
-    let attempts = |step: &Step| first_spans[step.number - 1].and_then(|at| layout.facts(at).own()).map_or(1, |own| own.attempts);
+    let attempts =
+        |step: &Step| first_spans[step.number - 1].and_then(|at| layout.facts(at).own()).map_or(1, |own| own.attempts);
     detect::review(&mut run, &detect::Extras { idle: ending.idle, attempts: &attempts }, &settings.detectors);
     run
 }
 
 /// The steps in order, and the outermost span of each.
-fn number(layout: &Layout, drafts: Vec<Draft>, order: &[usize], settings: &Settings) -> (Vec<Step>, Vec<Option<usize>>) {
+fn number(
+    layout: &Layout,
+    drafts: Vec<Draft>,
+    order: &[usize],
+    settings: &Settings,
+) -> (Vec<Step>, Vec<Option<usize>>) {
     let mut numbers = vec![None; drafts.len()];
     for (place, draft) in order.iter().enumerate() {
         numbers[*draft] = Some(place + 1);
     }
     let mut drafts: Vec<_> = drafts.into_iter().map(Some).collect();
-    let mut replayed_calls = layout.reader.facts.iter().filter_map(Facts::own).map(|own| own.replayed_calls).max().unwrap_or(0);
+    let mut replayed_calls =
+        layout.reader.facts.iter().filter_map(Facts::own).map(|own| own.replayed_calls).max().unwrap_or(0);
     let mut edited = layout.reader.facts.iter().filter_map(Facts::own).find_map(|own| own.edited_result.as_ref());
     let mut turns = Vec::new();
     let mut numbered: (Vec<Step>, Vec<_>) = (Vec::with_capacity(order.len()), Vec::with_capacity(order.len()));

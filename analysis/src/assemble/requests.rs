@@ -27,11 +27,20 @@ struct Asked<'a> {
 
 /// Completes the tool drafts, adds those known only from messages, and gives the order of all steps.
 pub(super) fn link(layout: &Layout, drafts: &mut Vec<Draft>) -> Vec<usize> {
-    let models: Vec<(usize, Arc<ModelCall>)> = drafts.iter().enumerate().filter_map(|(at, draft)| match &draft.step.call {
-        Call::Model(call) if call.output.is_some() => Some((at, call.clone())),
-        _ => None,
-    }).collect();
-    let mut asked: Vec<_> = models.iter().flat_map(|(model, call)| call.requests().enumerate().map(|(index, request)| Asked { model: *model, index, request, answer: None })).collect();
+    let models: Vec<(usize, Arc<ModelCall>)> = drafts
+        .iter()
+        .enumerate()
+        .filter_map(|(at, draft)| match &draft.step.call {
+            Call::Model(call) if call.output.is_some() => Some((at, call.clone())),
+            _ => None,
+        })
+        .collect();
+    let mut asked: Vec<_> = models
+        .iter()
+        .flat_map(|(model, call)| {
+            call.requests().enumerate().map(|(index, request)| Asked { model: *model, index, request, answer: None })
+        })
+        .collect();
     pair_by_id(drafts, &mut asked);
     pair_by_name(drafts, &mut asked);
     let phantoms = pair_the_rest(layout, drafts, &mut asked);
@@ -42,7 +51,8 @@ pub(super) fn link(layout: &Layout, drafts: &mut Vec<Draft>) -> Vec<usize> {
     let mut unanswered = Vec::new();
     for asked in &asked {
         let next = next_model[asked.model];
-        let is_suspect = next.is_some_and(|next| drafts[next].spans.iter().any(|at| layout.facts(*at).may_report_failure));
+        let is_suspect =
+            next.is_some_and(|next| drafts[next].spans.iter().any(|at| layout.facts(*at).may_report_failure));
         let is_complete = asked.answer.and_then(|at| drafts[at].step.tool()).is_some_and(|call| call.result.is_some());
         let result = if is_complete && !is_suspect { None } else { result_seen(layout, drafts, &next_model, asked) };
         let answer = match (asked.answer, result) {
@@ -59,7 +69,9 @@ pub(super) fn link(layout: &Layout, drafts: &mut Vec<Draft>) -> Vec<usize> {
         complete(drafts, answer, asked, result);
     }
     // Where tools run without spans, the last ones leave no result behind: no model call follows.
-    for asked in unanswered.into_iter().filter(|asked| recovered_any && !has_tool_spans && next_model[asked.model].is_none()) {
+    for asked in
+        unanswered.into_iter().filter(|asked| recovered_any && !has_tool_spans && next_model[asked.model].is_none())
+    {
         let answer = add_recovered(drafts, asked, None);
         complete(drafts, answer, asked, None);
     }
@@ -109,11 +121,16 @@ fn pair_by_name(drafts: &mut [Draft], asked: &mut [Asked]) {
         let Some(call) = unpaired(&drafts[tool]) else { continue };
         let Some(candidates) = open.get_mut(call.name.as_str()) else { continue };
         let fit = |at: usize| {
-            let same_arguments = call.arguments.as_ref().is_some_and(|arguments| holds(arguments, &asked[at].request.parsed_arguments()));
+            let same_arguments = call
+                .arguments
+                .as_ref()
+                .is_some_and(|arguments| holds(arguments, &asked[at].request.parsed_arguments()));
             let same_lane = drafts[asked[at].model].step.lane == drafts[tool].step.lane;
             (same_lane, asked[at].model, same_arguments, std::cmp::Reverse(at))
         };
-        if let Some(best) = (candidates.len().saturating_sub(CANDIDATES)..candidates.len()).max_by_key(|place| fit(candidates[*place])) {
+        if let Some(best) =
+            (candidates.len().saturating_sub(CANDIDATES)..candidates.len()).max_by_key(|place| fit(candidates[*place]))
+        {
             pair(drafts, tool, &mut asked[candidates.remove(best)]);
         }
     }
@@ -133,10 +150,15 @@ fn pair_the_rest(layout: &Layout, drafts: &mut [Draft], asked: &mut [Asked]) -> 
         let count = asked[first..].partition_point(|asked| asked.model == model);
         let span_name = &layout.span(drafts[at].spans[0]).name;
         let open = || (first..first + count).filter(|at| asked[*at].answer.is_none()).take(CANDIDATES);
-        let related = |name: &str| span_name.contains(name) || !call.name.is_empty() && (call.name.contains(name) || name.contains(&call.name));
-        let fits = |at: &usize| call.arguments.as_ref().is_some_and(|arguments| holds(arguments, &asked[*at].request.parsed_arguments()));
+        let related = |name: &str| {
+            span_name.contains(name) || !call.name.is_empty() && (call.name.contains(name) || name.contains(&call.name))
+        };
+        let fits = |at: &usize| {
+            call.arguments.as_ref().is_some_and(|arguments| holds(arguments, &asked[*at].request.parsed_arguments()))
+        };
         let named = || open().filter(|at| related(&asked[*at].request.name));
-        let found = named().find(fits).or_else(|| named().next()).or_else(|| open().next().filter(|_| call.name.is_empty()));
+        let found =
+            named().find(fits).or_else(|| named().next()).or_else(|| open().next().filter(|_| call.name.is_empty()));
         let is_empty = call.arguments.is_none() && call.result.is_none() && call.error.is_none();
         match found {
             Some(found) => pair(drafts, at, &mut asked[found]),
@@ -159,14 +181,28 @@ fn next_models(drafts: &[Draft]) -> Vec<Option<usize>> {
 }
 
 /// The result that a later model call was given for this request.
-fn result_seen<'a>(layout: &'a Layout, drafts: &[Draft], next_model: &[Option<usize>], asked: &Asked) -> Option<&'a ToolResult> {
+fn result_seen<'a>(
+    layout: &'a Layout,
+    drafts: &[Draft],
+    next_model: &[Option<usize>],
+    asked: &Asked,
+) -> Option<&'a ToolResult> {
     // A sub-agent that has no span of its own makes calls in between.
-    let later = std::iter::successors(next_model[asked.model], |at| next_model[*at]).take(if asked.answer.is_some() { 1 } else { CANDIDATES });
+    let later = std::iter::successors(next_model[asked.model], |at| next_model[*at]).take(if asked.answer.is_some() {
+        1
+    } else {
+        CANDIDATES
+    });
     later.enumerate().find_map(|(distance, model)| {
         drafts[model].spans.iter().find_map(|at| {
             let results = &layout.reader.input(*at).results;
             let named = results.iter().rfind(|result| result.id.is_some() && result.id == asked.request.id);
-            named.or_else(|| results.iter().filter(|result| distance == 0 && (result.id.is_none() || asked.request.id.is_none())).nth(asked.index))
+            named.or_else(|| {
+                results
+                    .iter()
+                    .filter(|result| distance == 0 && (result.id.is_none() || asked.request.id.is_none()))
+                    .nth(asked.index)
+            })
         })
     })
 }
@@ -200,8 +236,12 @@ fn complete(drafts: &mut [Draft], tool: usize, asked: &Asked, result: Option<&To
     fill(&mut call.id, || asked.request.id.clone());
     call.arguments = match (call.arguments.take(), requested) {
         // The span has the last word only where it shows a real difference, such as a hook's rewrite.
-        (Some(recorded), Some(requested)) if !recorded.is_object() || renamed || holds(&recorded, &requested) => Some(requested),
-        (Some(recorded), requested) => Some(without_envelope(&recorded).cloned().unwrap_or(recorded)).filter(|found| found.is_object() || requested.is_none()).or(requested),
+        (Some(recorded), Some(requested)) if !recorded.is_object() || renamed || holds(&recorded, &requested) => {
+            Some(requested)
+        }
+        (Some(recorded), requested) => Some(without_envelope(&recorded).cloned().unwrap_or(recorded))
+            .filter(|found| found.is_object() || requested.is_none())
+            .or(requested),
         (None, requested) => requested,
     };
     if let Some(result) = result.filter(|result| result.is_error || call.result.is_none()) {
@@ -221,9 +261,12 @@ fn complete_unrequested(layout: &Layout, draft: &mut Draft) {
 
 /// Whether recorded arguments are the requested ones, bare or in an envelope.
 fn holds(recorded: &Json, requested: &Json) -> bool {
-    let same = |value: &Json| value == requested || json::canonical(&json::decoded(value)) == json::canonical(requested);
+    let same =
+        |value: &Json| value == requested || json::canonical(&json::decoded(value)) == json::canonical(requested);
     let only_value = requested.as_object().filter(|fields| fields.len() == 1).and_then(|fields| fields.values().next());
-    same(recorded) || only_value == Some(recorded) || recorded.as_object().is_some_and(|fields| fields.values().any(|value| !value.is_null() && same(value)))
+    same(recorded)
+        || only_value == Some(recorded)
+        || recorded.as_object().is_some_and(|fields| fields.values().any(|value| !value.is_null() && same(value)))
 }
 
 /// The arguments inside a recorded Python call, a callback's parameters or a whole tool request.

@@ -6,7 +6,12 @@ use backtrail_domain::{Json, Message, Part, Role};
 pub(crate) enum Item<'a> {
     Text(Role, String),
     /// A call with its result, so that the order in which parallel results came does not matter.
-    Call { name: &'a str, id: Option<&'a str>, arguments: Json, result: Option<&'a Json> },
+    Call {
+        name: &'a str,
+        id: Option<&'a str>,
+        arguments: Json,
+        result: Option<&'a Json>,
+    },
     /// A result whose call is not in the conversation.
     Result(&'a Json),
     Media(&'a str),
@@ -20,7 +25,8 @@ pub(crate) fn items(messages: &[Message]) -> Vec<Item<'_>> {
         match part {
             Part::Text { content } if !content.trim().is_empty() => {
                 // An answer's text goes before its calls, wherever the sender put it.
-                let is_open_call = |item: &&Item| role == Role::Assistant && matches!(item, Item::Call { result: None, .. });
+                let is_open_call =
+                    |item: &&Item| role == Role::Assistant && matches!(item, Item::Call { result: None, .. });
                 let at = found.len() - found.iter().rev().take_while(is_open_call).count();
                 match at.checked_sub(1).map(|before| &mut found[before]) {
                     Some(Item::Text(same, text)) if *same == role => text.extend(["\n", content]),
@@ -32,11 +38,19 @@ pub(crate) fn items(messages: &[Message]) -> Vec<Item<'_>> {
             }
             Part::ToolRequest(call) => {
                 unanswered.push(found.len());
-                found.push(Item::Call { name: &call.name, id: call.id.as_deref(), arguments: call.parsed_arguments(), result: None });
+                found.push(Item::Call {
+                    name: &call.name,
+                    id: call.id.as_deref(),
+                    arguments: call.parsed_arguments(),
+                    result: None,
+                });
             }
             Part::ToolResult(answer) => {
-                let named = unanswered.iter().position(|at| matches!(&found[*at], Item::Call { id: Some(id), .. } if Some(*id) == answer.id.as_deref()));
-                match named.or((!unanswered.is_empty()).then_some(0)).map(|place| &mut found[unanswered.remove(place)]) {
+                let named = unanswered.iter().position(
+                    |at| matches!(&found[*at], Item::Call { id: Some(id), .. } if Some(*id) == answer.id.as_deref()),
+                );
+                match named.or((!unanswered.is_empty()).then_some(0)).map(|place| &mut found[unanswered.remove(place)])
+                {
                     Some(Item::Call { result, .. }) => *result = Some(&answer.response),
                     _ => found.push(Item::Result(&answer.response)),
                 }

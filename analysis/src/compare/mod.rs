@@ -46,7 +46,9 @@ impl Difference {
     /// The built-in volatile rules that would make the two sides equal.
     pub fn suggested_rules(&self) -> Vec<&'static str> {
         let rules: Vec<Volatile> = Volatile::BUILT_IN.iter().filter_map(|name| name.parse().ok()).collect();
-        let settles = |volatile: &[Volatile]| Matcher { volatile, ..Matcher::default() }.same(&self.recorded.as_str().into(), &self.sent.as_str().into());
+        let settles = |volatile: &[Volatile]| {
+            Matcher { volatile, ..Matcher::default() }.same(&self.recorded.as_str().into(), &self.sent.as_str().into())
+        };
         match rules.chunks(1).position(settles) {
             Some(at) => vec![Volatile::BUILT_IN[at]],
             None => Volatile::BUILT_IN[..2].iter().copied().filter(|_| settles(&rules[..2])).collect(),
@@ -59,7 +61,11 @@ pub fn compare_prompts(recorded: &Prompt, sent: &Prompt, volatile: &[Volatile]) 
     let in_instructions = check.instructions(recorded, sent);
     let in_tools = check.tools(recorded.tools.as_deref(), sent.tools.as_deref().unwrap_or_default());
     let in_conversation = check.conversation(recorded, sent);
-    Comparison { difference: in_instructions.or(in_tools).or(in_conversation), rules: check.matcher.used, ..check.found }
+    Comparison {
+        difference: in_instructions.or(in_tools).or(in_conversation),
+        rules: check.matcher.used,
+        ..check.found
+    }
 }
 
 /// Whether two arguments or results are the same, by the rules that requests are compared by.
@@ -95,7 +101,8 @@ impl Check<'_> {
 
     fn tools(&mut self, recorded: Option<&[ToolSpec]>, sent: &[ToolSpec]) -> Option<Difference> {
         let Some(recorded) = recorded else { return sent.first().and_then(|_| self.unchecked("tool definitions")) };
-        let by_name = |tools: &[ToolSpec]| tools.iter().map(|tool| (tool.name.clone(), tool.clone())).collect::<BTreeMap<_, _>>();
+        let by_name =
+            |tools: &[ToolSpec]| tools.iter().map(|tool| (tool.name.clone(), tool.clone())).collect::<BTreeMap<_, _>>();
         let (recorded, sent) = (by_name(recorded), by_name(sent));
         if !recorded.keys().eq(sent.keys()) {
             let names = |tools: BTreeMap<String, _>| Vec::from_iter(tools.into_keys()).join("\n");
@@ -104,15 +111,26 @@ impl Check<'_> {
         recorded.values().zip(sent.values()).find_map(|(old, new)| {
             let description = new.description.as_deref().unwrap_or_default();
             match &old.description {
-                Some(old) if !self.matcher.same_text(old, description) => return Some(Difference::new(format!("description of tool {}", new.name), old, description)),
+                Some(old) if !self.matcher.same_text(old, description) => {
+                    return Some(Difference::new(format!("description of tool {}", new.name), old, description));
+                }
                 None if !description.is_empty() => self.unchecked("tool descriptions"),
                 _ => None,
             };
             let Some(schema) = &old.parameters else { return self.unchecked("tool parameters") };
-            let (old, new_parameters) = (parameters(schema), parameters(new.parameters.as_ref().unwrap_or(&Json::Null)));
-            let same = old.keys().eq(new_parameters.keys()) && old.values().zip(new_parameters.values()).all(|(a, b)| a.is_none() || b.is_none() || a == b);
-            let listed = |parameters: &BTreeMap<&str, Option<String>>| Vec::from_iter(parameters.iter().map(|(name, kind)| format!("{name}: {}", kind.as_deref().unwrap_or("any")))).join("\n");
-            (!same).then(|| Difference::new(format!("parameters of tool {}", new.name), listed(&old), listed(&new_parameters)))
+            let (old, new_parameters) =
+                (parameters(schema), parameters(new.parameters.as_ref().unwrap_or(&Json::Null)));
+            let same = old.keys().eq(new_parameters.keys())
+                && old.values().zip(new_parameters.values()).all(|(a, b)| a.is_none() || b.is_none() || a == b);
+            let listed = |parameters: &BTreeMap<&str, Option<String>>| {
+                Vec::from_iter(
+                    parameters.iter().map(|(name, kind)| format!("{name}: {}", kind.as_deref().unwrap_or("any"))),
+                )
+                .join("\n")
+            };
+            (!same).then(|| {
+                Difference::new(format!("parameters of tool {}", new.name), listed(&old), listed(&new_parameters))
+            })
         })
     }
 
@@ -134,13 +152,26 @@ impl Check<'_> {
     fn item(&mut self, at: usize, recorded: Option<&Item>, sent: Option<&Item>) -> Option<Difference> {
         match (recorded, sent) {
             (Some(Item::Text(role, old)), Some(Item::Text(sent_role, new))) if role == sent_role => {
-                let same = self.matcher.same_text(old, new) || old.starts_with(['{', '[']) && self.matcher.same(&old.as_str().into(), &new.as_str().into());
-                let who = if *role == Role::User && at == 0 { "task".to_owned() } else { format!("{} message", role.as_str()) };
+                let same = self.matcher.same_text(old, new)
+                    || old.starts_with(['{', '[']) && self.matcher.same(&old.as_str().into(), &new.as_str().into());
+                let who = if *role == Role::User && at == 0 {
+                    "task".to_owned()
+                } else {
+                    format!("{} message", role.as_str())
+                };
                 (!same).then(|| Difference::new(who, old, new))
             }
-            (Some(Item::Call { name, id, arguments, result }), Some(Item::Call { name: sent_name, arguments: sent_arguments, result: sent_result, .. })) if name == sent_name => {
-                let in_result = self.value(format!("result of {name}"), result.unwrap_or(&Json::Null), sent_result.unwrap_or(&Json::Null));
-                let in_result = in_result.map(|difference| Difference { result_of: id.map(str::to_owned), ..difference });
+            (
+                Some(Item::Call { name, id, arguments, result }),
+                Some(Item::Call { name: sent_name, arguments: sent_arguments, result: sent_result, .. }),
+            ) if name == sent_name => {
+                let in_result = self.value(
+                    format!("result of {name}"),
+                    result.unwrap_or(&Json::Null),
+                    sent_result.unwrap_or(&Json::Null),
+                );
+                let in_result =
+                    in_result.map(|difference| Difference { result_of: id.map(str::to_owned), ..difference });
                 self.value(format!("arguments of {name}"), arguments, sent_arguments).or(in_result)
             }
             (Some(Item::Result(old)), Some(Item::Result(new))) => self.value("tool result".to_owned(), old, new),

@@ -34,7 +34,8 @@ impl fmt::Display for Rule {
     }
 }
 
-static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\[REDACTED:[\w-]+:[0-9a-f]+\]").expect("a valid pattern"));
+static PLACEHOLDER: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\[REDACTED:[\w-]+:[0-9a-f]+\]").expect("a valid pattern"));
 
 #[derive(Default)]
 pub(crate) struct Matcher<'a> {
@@ -58,9 +59,12 @@ impl Matcher<'_> {
             rules.push(Rule::JsonAsJson);
             true
         } else {
-            let opened = |value: &Json| Some(structure(value.as_object().filter(|fields| fields.len() == 1)?.values().next()?, &mut vec![]));
+            let opened = |value: &Json| {
+                Some(structure(value.as_object().filter(|fields| fields.len() == 1)?.values().next()?, &mut vec![]))
+            };
             rules.push(Rule::Envelope);
-            opened(&a).is_some_and(|inner| self.same_structure(&inner, &b)) || opened(&b).is_some_and(|inner| self.same_structure(&a, &inner))
+            opened(&a).is_some_and(|inner| self.same_structure(&inner, &b))
+                || opened(&b).is_some_and(|inner| self.same_structure(&a, &inner))
         };
         self.used.extend(rules.into_iter().filter(|_| same));
         same
@@ -68,8 +72,12 @@ impl Matcher<'_> {
 
     fn same_structure(&mut self, recorded: &Json, sent: &Json) -> bool {
         match (recorded, sent) {
-            (Json::Object(a), Json::Object(b)) => a.len() == b.len() && a.iter().all(|(key, a)| b.get(key).is_some_and(|b| self.same_structure(a, b))),
-            (Json::Array(a), Json::Array(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| self.same_structure(a, b)),
+            (Json::Object(a), Json::Object(b)) => {
+                a.len() == b.len() && a.iter().all(|(key, a)| b.get(key).is_some_and(|b| self.same_structure(a, b)))
+            }
+            (Json::Array(a), Json::Array(b)) => {
+                a.len() == b.len() && a.iter().zip(b).all(|(a, b)| self.same_structure(a, b))
+            }
             (Json::Object(_) | Json::Array(_), _) | (_, Json::Object(_) | Json::Array(_)) => false,
             (a, b) => self.same_text(&json::plain(&json::canonical(a)), &json::plain(&json::canonical(b))),
         }
@@ -89,10 +97,13 @@ impl Matcher<'_> {
                 (a, b) = (masked_a, masked_b);
             }
         }
-        let same = a == b || [(Rule::Whitespace, unbroken(&a) == unbroken(&b)), (Rule::Redacted, fits_around_placeholders(&a, &b))].into_iter().any(|(rule, holds)| {
-            rules.extend(holds.then_some(rule));
-            holds
-        });
+        let same = a == b
+            || [(Rule::Whitespace, unbroken(&a) == unbroken(&b)), (Rule::Redacted, fits_around_placeholders(&a, &b))]
+                .into_iter()
+                .any(|(rule, holds)| {
+                    rules.extend(holds.then_some(rule));
+                    holds
+                });
         self.used.extend(rules.into_iter().filter(|_| same));
         same
     }
@@ -114,7 +125,9 @@ fn structure(value: &Json, rules: &mut Vec<Rule>) -> Json {
 
 /// Reads what Python's `str()` makes of a dict or a list.
 fn python_literal(text: &str) -> Option<Json> {
-    static TOKEN: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"'((?:[^'\\]|\\.)*)'|"(?:[^"\\]|\\.)*"|True|False|None"#).expect("a valid pattern"));
+    static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"'((?:[^'\\]|\\.)*)'|"(?:[^"\\]|\\.)*"|True|False|None"#).expect("a valid pattern")
+    });
     let as_json = TOKEN.replace_all(text, |token: &regex::Captures| match (token.get(1), &token[0]) {
         (Some(inner), _) => format!("\"{}\"", inner.as_str().replace("\\'", "'").replace('"', "\\\"")),
         (None, "None") => "null".to_owned(),

@@ -14,12 +14,18 @@ impl Detector for TurnCap {
         const SMALLEST_NEAR: usize = 5;
         let summary = &evidence.run.summary;
         let Some(cap) = summary.turn_cap else { return Vec::new() };
-        let last = Vec::from_iter(evidence.steps().rfind(|step| step.model().is_some() && step.inside.is_none()).map(|step| step.number));
+        let last = Vec::from_iter(
+            evidence.steps().rfind(|step| step.model().is_some() && step.inside.is_none()).map(|step| step.number),
+        );
         if summary.outcome == Outcome::TurnCap {
             let message = format!("The run was stopped at its cap of {}.", text::count(cap, "turn"));
             vec![Finding::new(FindingKind::TurnCap, last, message)]
         } else if cap >= SMALLEST_NEAR && summary.turns as f64 >= cap as f64 * evidence.limits.near_cap_share {
-            vec![Finding::new(FindingKind::NearTurnCap, last, format!("The run used {} of its {cap} turns.", summary.turns))]
+            vec![Finding::new(
+                FindingKind::NearTurnCap,
+                last,
+                format!("The run used {} of its {cap} turns.", summary.turns),
+            )]
         } else {
             Vec::new()
         }
@@ -38,8 +44,16 @@ impl Detector for ContextGrowth {
         let limit = evidence.limits.context_tokens;
         let finding = |calls: Vec<&Step>| {
             let (first, last) = (calls.first()?.usage().input, calls.last()?.usage().input);
-            let crossed = calls.iter().find(|step| step.usage().input >= limit).filter(|_| last >= limit && last >= first.saturating_mul(GROWTH))?;
-            let message = format!("The context grew from {} to {} tokens over {} and did not come down.", text::number(first), text::number(last), text::count(calls.len(), "model call"));
+            let crossed = calls
+                .iter()
+                .find(|step| step.usage().input >= limit)
+                .filter(|_| last >= limit && last >= first.saturating_mul(GROWTH))?;
+            let message = format!(
+                "The context grew from {} to {} tokens over {} and did not come down.",
+                text::number(first),
+                text::number(last),
+                text::count(calls.len(), "model call")
+            );
             let mut steps = vec![crossed.number, calls.last()?.number];
             steps.dedup();
             Some(Finding::new(FindingKind::ContextGrowth, steps, message))

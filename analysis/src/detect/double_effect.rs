@@ -9,13 +9,34 @@ use regex::Regex;
 use super::{Detector, Evidence, Thresholds};
 
 const READING: [&str; 22] = [
-    "get", "list", "search", "lookup", "look", "read", "find", "check", "fetch", "query", "view", "show", "describe", "count", "calculate", "validate",
-    "verify", "preview", "estimate", "status", "is", "draft",
+    "get",
+    "list",
+    "search",
+    "lookup",
+    "look",
+    "read",
+    "find",
+    "check",
+    "fetch",
+    "query",
+    "view",
+    "show",
+    "describe",
+    "count",
+    "calculate",
+    "validate",
+    "verify",
+    "preview",
+    "estimate",
+    "status",
+    "is",
+    "draft",
 ];
 /// Verbs whose effect adds up when repeated. Overwriting a file twice harms nothing.
 const WRITING: [&str; 27] = [
-    "refund", "pay", "charge", "transfer", "withdraw", "deposit", "debit", "credit", "send", "notify", "post", "publish", "create", "insert", "append", "add",
-    "book", "reserve", "place", "purchase", "buy", "sell", "issue", "schedule", "ship", "payment", "payout",
+    "refund", "pay", "charge", "transfer", "withdraw", "deposit", "debit", "credit", "send", "notify", "post",
+    "publish", "create", "insert", "append", "add", "book", "reserve", "place", "purchase", "buy", "sell", "issue",
+    "schedule", "ship", "payment", "payout",
 ];
 
 /// A failure after which nobody knows whether the effect took place.
@@ -41,7 +62,11 @@ impl Detector for DoubleEffect {
                 None => "had already succeeded",
             };
             let times = if steps.len() == 2 { "twice".to_owned() } else { format!("{} times", steps.len()) };
-            let message = format!("{} ran {times} with the same arguments, though step {} {first}.", text::excerpt(&writes[0].tool, 60), steps[0]);
+            let message = format!(
+                "{} ran {times} with the same arguments, though step {} {first}.",
+                text::excerpt(&writes[0].tool, 60),
+                steps[0]
+            );
             let mut finding = Finding::new(FindingKind::DoubleEffect, steps.clone(), message);
             finding.onset = Some(steps[1]);
             evidence.wasting(finding, &steps[1..])
@@ -59,7 +84,11 @@ pub(super) fn writes<'a>(evidence: &'a Evidence) -> impl Iterator<Item = Write> 
         let does_write = *by_name.entry(&call.name).or_insert_with(|| does_write(call, evidence.limits));
         (does_write && call.error.as_ref().is_none_or(|error| AMBIGUOUS.is_match(error))).then(|| {
             let identity = format!("{}\0{}", call.name, json::canonical(arguments));
-            Write { step: step.number, tool: call.name.clone(), digest: format!("{:016x}", xxhash_rust::xxh3::xxh3_64(identity.as_bytes())) }
+            Write {
+                step: step.number,
+                tool: call.name.clone(),
+                digest: format!("{:016x}", xxhash_rust::xxh3::xxh3_64(identity.as_bytes())),
+            }
         })
     })
 }
@@ -75,18 +104,33 @@ fn sounds_like_a_write(name: &str, call: &ToolCall) -> bool {
     static WORD: LazyLock<Regex> = LazyLock::new(|| Regex::new("[A-Z]+[a-z]*|[a-z]+").expect("a valid pattern"));
     let words: Vec<_> = WORD.find_iter(name).map(|word| word.as_str().to_ascii_lowercase()).collect();
     let has = |verbs: &[&str]| words.iter().any(|word| verbs.contains(&word.as_str()));
-    let is_handoff = has(&["transfer"]) && (has(&["agent"]) || call.arguments.as_ref().is_some_and(|arguments| arguments.as_object().is_some_and(|fields| fields.is_empty())));
+    let is_handoff = has(&["transfer"])
+        && (has(&["agent"])
+            || call
+                .arguments
+                .as_ref()
+                .is_some_and(|arguments| arguments.as_object().is_some_and(|fields| fields.is_empty())));
     let is_arithmetic = words == ["add"] || has(&["numbers"]);
     has(&WRITING) && !has(&READING) && !is_handoff && !is_arithmetic
 }
 
 /// Findings for the writes of `run` that an earlier run of its conversation had made already.
 pub fn repeated_across(run: &Summary, conversation: &[Summary], limits: &Thresholds) -> Vec<Finding> {
-    let is_earlier = |other: &&Summary| other.parent.is_none() && (other.start_unix_ms, other.trace_id) < (run.start_unix_ms, run.trace_id);
-    let made: HashMap<_, _> = conversation.iter().filter(is_earlier).flat_map(|other| other.writes.iter().map(move |write| (&write.digest, (other.trace_id, write.step)))).collect();
+    let is_earlier = |other: &&Summary| {
+        other.parent.is_none() && (other.start_unix_ms, other.trace_id) < (run.start_unix_ms, run.trace_id)
+    };
+    let made: HashMap<_, _> = conversation
+        .iter()
+        .filter(is_earlier)
+        .flat_map(|other| other.writes.iter().map(move |write| (&write.digest, (other.trace_id, write.step))))
+        .collect();
     let finding = |write: &Write| {
         let (other, step) = made.get(&write.digest)?;
-        let message = format!("{} ran with the same arguments earlier in this conversation, at step {step} of run {}.", text::excerpt(&write.tool, 60), other.short());
+        let message = format!(
+            "{} ran with the same arguments earlier in this conversation, at step {step} of run {}.",
+            text::excerpt(&write.tool, 60),
+            other.short()
+        );
         Some(Finding::new(FindingKind::DoubleEffect, vec![write.step], message))
     };
     let applies = run.parent.is_none() && !limits.disabled.contains(&FindingKind::DoubleEffect);

@@ -101,7 +101,8 @@ impl<'a> Evidence<'a> {
         let numbers: BTreeSet<_> = steps.iter().copied().chain(asked_by).collect();
         let wasted = || numbers.iter().filter_map(|number| self.run.step(*number));
         finding.wasted_tokens = wasted().map(|step| step.usage().total()).sum();
-        finding.wasted_usd = wasted().filter(|step| step.model().is_some()).try_fold(0.0, |sum, step| Some(sum + step.cost_usd?));
+        finding.wasted_usd =
+            wasted().filter(|step| step.model().is_some()).try_fold(0.0, |sum, step| Some(sum + step.cost_usd?));
         // Parallel steps overlap, and their time counts once.
         let (busy_ns, _) = wasted().fold((0u64, 0), |(busy, until), step| {
             (busy.saturating_add(step.end_ns.saturating_sub(step.start_ns.max(until))), until.max(step.end_ns))
@@ -131,12 +132,18 @@ const DETECTORS: [&dyn Detector; 9] = [
 pub(crate) fn review(run: &mut Run, extras: &Extras, limits: &Thresholds) {
     let evidence = Evidence { run, extras, limits };
     let enabled = |finding: &Finding| !limits.disabled.contains(&finding.kind);
-    let mut findings: Vec<_> = DETECTORS.iter().flat_map(|detector| detector.detect(&evidence).into_iter().filter(enabled).take(MOST_OF_A_KIND)).collect();
+    let mut findings: Vec<_> = DETECTORS
+        .iter()
+        .flat_map(|detector| detector.detect(&evidence).into_iter().filter(enabled).take(MOST_OF_A_KIND))
+        .collect();
     for finding in &mut findings {
         finding.steps.truncate(MOST_STEPS_CITED);
     }
     let silent_at = timing::silent_at(&evidence).filter(|at| extras.idle.is_some_and(|idle| idle.now_ns < *at));
-    let writes = double_effect::writes(&evidence).take(MOST_STEPS_CITED).filter(|_| run.summary.conversation_id.is_some()).collect();
+    let writes = double_effect::writes(&evidence)
+        .take(MOST_STEPS_CITED)
+        .filter(|_| run.summary.conversation_id.is_some())
+        .collect();
     run.review_at_ns = run.review_at_ns.into_iter().chain(silent_at).min();
     run.summary.writes = writes;
     run.summary.stalled = findings.iter().any(|finding| finding.kind.is_stall());

@@ -1,6 +1,8 @@
 //! Claude Code's own telemetry: log events, and optionally spans that describe the same calls.
 
-use backtrail_domain::{Json, LogRecord, Message, ModelCall, Prompt, Role, Span, SpanId, ToolCall, TraceId, Usage, json};
+use backtrail_domain::{
+    Json, LogRecord, Message, ModelCall, Prompt, Role, Span, SpanId, ToolCall, TraceId, Usage, json,
+};
 use backtrail_providers::shapes;
 
 use super::{Dialect, name_tool, usage_from};
@@ -35,12 +37,17 @@ impl Dialect for ClaudeCode {
         fill(&mut call.response_id, || span.string(&["request_id"]));
         fill(&mut call.finish_reason, || span.string(&["stop_reason"]));
         fill(&mut call.reported_cost_usd, || span.number(&["cost_usd"]));
-        let usage = usage_from(span, [&["input_tokens"], &["output_tokens"], &["cache_read_tokens"], &["cache_creation_tokens"], &[]]);
+        let usage = usage_from(
+            span,
+            [&["input_tokens"], &["output_tokens"], &["cache_read_tokens"], &["cache_creation_tokens"], &[]],
+        );
         fill_usage(&mut call.usage, usage.map(Usage::with_cache_added));
     }
 
     fn prompt(&self, span: &SpanView) -> Prompt {
-        let task = span.content(&["user_prompt", "prompt"]).map(|task| vec![Message::from_text(Role::User, json::plain(&task))]);
+        let task = span
+            .content(&["user_prompt", "prompt"])
+            .map(|task| vec![Message::from_text(Role::User, json::plain(&task))]);
         Prompt { messages: task, ..Prompt::default() }
     }
 
@@ -71,8 +78,13 @@ impl Dialect for ClaudeCode {
 /// The name of a Claude Code event, without its prefix.
 fn event_name(log: &LogRecord) -> Option<String> {
     let name = EventView::of_log(log).name;
-    let prefixed = [Some(name.clone()), log.body.text()].into_iter().flatten().find_map(|name| name.strip_prefix(PREFIX).map(str::to_owned));
-    prefixed.or_else(|| log.origin.resource.attributes.text("service.name")?.starts_with("claude-code").then(|| name.into_owned()))
+    let prefixed = [Some(name.clone()), log.body.text()]
+        .into_iter()
+        .flatten()
+        .find_map(|name| name.strip_prefix(PREFIX).map(str::to_owned));
+    prefixed.or_else(|| {
+        log.origin.resource.attributes.text("service.name")?.starts_with("claude-code").then(|| name.into_owned())
+    })
 }
 
 /// The run of an event that has no trace id: one for each user turn.
@@ -83,10 +95,13 @@ pub(super) fn turn_of(log: &LogRecord) -> Option<TraceId> {
 }
 
 pub(super) fn span_from_log(trace_id: TraceId, log: &LogRecord) -> Option<Span> {
-    let name = event_name(log).filter(|name| matches!(name.as_str(), "user_prompt" | "api_request" | "api_error" | "assistant_response" | "tool_result"))?;
+    let name = event_name(log).filter(|name| {
+        matches!(name.as_str(), "user_prompt" | "api_request" | "api_error" | "assistant_response" | "tool_result")
+    })?;
     let id = SpanId::derive(&[&name, &log.when_ns().to_string(), &log.attributes.to_json().to_string()]);
     let took_ms = log.attributes.get("duration_ms").and_then(|value| shapes::count(&value.to_json())).unwrap_or(0);
-    let mut span = Span::new(log.origin.clone(), trace_id, id, format!("{PREFIX}{name}")).during(log.when_ns().saturating_sub(took_ms * 1_000_000), log.when_ns());
+    let mut span = Span::new(log.origin.clone(), trace_id, id, format!("{PREFIX}{name}"))
+        .during(log.when_ns().saturating_sub(took_ms * 1_000_000), log.when_ns());
     span.attributes = log.attributes.clone();
     span.parent_id = log.span_id.clone();
     Some(span)

@@ -45,36 +45,45 @@ impl Dialect for GenAi {
         fill(&mut call.response_id, || span.string(&["gen_ai.response.id"]));
         fill(&mut call.previous_response_id, || {
             let as_conversation = || span.string(&["gen_ai.conversation.id"]).filter(|id| is_response_id(id));
-            span.string(&["gen_ai.request.previous_response.id", "gen_ai.request.previous_response_id"]).or_else(as_conversation)
+            span.string(&["gen_ai.request.previous_response.id", "gen_ai.request.previous_response_id"])
+                .or_else(as_conversation)
         });
         fill(&mut call.finish_reason, || {
             let reasons = span.json(&["gen_ai.response.finish_reasons", "gen_ai.response.finish_reason"])?;
             Some(json::items(&reasons).first().unwrap_or(&reasons).as_str()?.to_owned())
         });
         fill(&mut call.reported_cost_usd, || span.number(&["gen_ai.usage.cost", "gen_ai.cost.total_cost"]));
-        let usage = usage_from(span, [
-            &["gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens"],
-            &["gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"],
-            &[
-                "gen_ai.usage.cache_read.input_tokens",
-                "gen_ai.usage.cache_read_input_tokens",
-                "gen_ai.usage.cache_read_tokens",
-                "gen_ai.usage.input_cached_tokens",
-                "gen_ai.usage.details.cache_read_tokens",
-                "gen_ai.usage.details.cache_read_input_tokens",
+        let usage = usage_from(
+            span,
+            [
+                &["gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens"],
+                &["gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"],
+                &[
+                    "gen_ai.usage.cache_read.input_tokens",
+                    "gen_ai.usage.cache_read_input_tokens",
+                    "gen_ai.usage.cache_read_tokens",
+                    "gen_ai.usage.input_cached_tokens",
+                    "gen_ai.usage.details.cache_read_tokens",
+                    "gen_ai.usage.details.cache_read_input_tokens",
+                ],
+                &[
+                    "gen_ai.usage.cache_write.input_tokens",
+                    "gen_ai.usage.cache_creation.input_tokens",
+                    "gen_ai.usage.cache_creation_input_tokens",
+                    "gen_ai.usage.cache_write_input_tokens",
+                    "gen_ai.usage.cache_write_tokens",
+                    "gen_ai.usage.input_cache_creation",
+                    "gen_ai.usage.details.cache_write_tokens",
+                    "gen_ai.usage.details.cache_creation_input_tokens",
+                ],
+                &[
+                    "gen_ai.usage.reasoning.output_tokens",
+                    "gen_ai.usage.reasoning_tokens",
+                    "gen_ai.usage.details.reasoning_tokens",
+                    "llm.usage.reasoning_tokens",
+                ],
             ],
-            &[
-                "gen_ai.usage.cache_write.input_tokens",
-                "gen_ai.usage.cache_creation.input_tokens",
-                "gen_ai.usage.cache_creation_input_tokens",
-                "gen_ai.usage.cache_write_input_tokens",
-                "gen_ai.usage.cache_write_tokens",
-                "gen_ai.usage.input_cache_creation",
-                "gen_ai.usage.details.cache_write_tokens",
-                "gen_ai.usage.details.cache_creation_input_tokens",
-            ],
-            &["gen_ai.usage.reasoning.output_tokens", "gen_ai.usage.reasoning_tokens", "gen_ai.usage.details.reasoning_tokens", "llm.usage.reasoning_tokens"],
-        ]);
+        );
         fill_usage(&mut call.usage, usage);
     }
 
@@ -85,7 +94,9 @@ impl Dialect for GenAi {
             _ => vec![Message::new(Role::System, shapes::parts(&found))],
         });
         // Some senders record the instructions in both places.
-        if let Some(instructions) = instructions.filter(|found| Prompt::new(found.clone(), Vec::new()).instructions() != prompt.instructions()) {
+        if let Some(instructions) =
+            instructions.filter(|found| Prompt::new(found.clone(), Vec::new()).instructions() != prompt.instructions())
+        {
             prompt.messages.get_or_insert_default().splice(..0, instructions);
         }
         let tools = span.json(&["gen_ai.tool.definitions"]).filter(|tools| !tools.is_string());
@@ -98,10 +109,18 @@ impl Dialect for GenAi {
     }
 
     fn tool(&self, span: &SpanView, call: &mut ToolCall) {
-        name_tool(call, span.string(&["gen_ai.tool.name"]).or_else(|| span.span.name.strip_prefix("execute_tool ").map(str::to_owned)));
+        name_tool(
+            call,
+            span.string(&["gen_ai.tool.name"])
+                .or_else(|| span.span.name.strip_prefix("execute_tool ").map(str::to_owned)),
+        );
         fill(&mut call.id, || span.string(&["gen_ai.tool.call.id", "gen_ai.tool.call_id"]));
-        fill(&mut call.arguments, || span.json(&["gen_ai.tool.call.arguments", "gen_ai.tool.arguments", "gen_ai.tool.input"]));
-        fill(&mut call.result, || span.content(&["gen_ai.tool.call.result", "gen_ai.tool.result", "gen_ai.tool.output"]));
+        fill(&mut call.arguments, || {
+            span.json(&["gen_ai.tool.call.arguments", "gen_ai.tool.arguments", "gen_ai.tool.input"])
+        });
+        fill(&mut call.result, || {
+            span.content(&["gen_ai.tool.call.result", "gen_ai.tool.result", "gen_ai.tool.output"])
+        });
         fill(&mut call.result, || {
             let output = shapes::messages(&self.output(span)?, Role::Tool);
             Some(output.first()?.tool_results().next()?.response.clone())

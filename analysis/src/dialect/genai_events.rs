@@ -11,11 +11,13 @@ pub(super) struct GenAiEvents;
 
 impl Dialect for GenAiEvents {
     fn claims(&self, name: &str) -> bool {
-        name.strip_prefix("gen_ai.").is_some_and(|rest| rest.ends_with(".message") || rest == "choice" || rest.starts_with("content."))
+        name.strip_prefix("gen_ai.")
+            .is_some_and(|rest| rest.ends_with(".message") || rest == "choice" || rest.starts_with("content."))
     }
 
     fn prompt(&self, span: &SpanView) -> Prompt {
-        let mut found: Vec<_> = span.events.iter().filter_map(|event| message(&event.name, || payload(event))).collect();
+        let mut found: Vec<_> =
+            span.events.iter().filter_map(|event| message(&event.name, || payload(event))).collect();
         found.retain(|message| !message.parts.is_empty());
         if found.is_empty() {
             return prompt_from(whole(span, "gen_ai.content.prompt", "gen_ai.prompt"));
@@ -25,12 +27,17 @@ impl Dialect for GenAiEvents {
 
     fn output(&self, span: &SpanView) -> Option<Json> {
         let choices = span.events.iter().filter(|event| event.name == "gen_ai.choice").map(payload);
-        choices.min_by_key(|choice| shapes::count(&choice["index"])).map(choice).or_else(|| whole(span, "gen_ai.content.completion", "gen_ai.completion"))
+        choices
+            .min_by_key(|choice| shapes::count(&choice["index"]))
+            .map(choice)
+            .or_else(|| whole(span, "gen_ai.content.completion", "gen_ai.completion"))
     }
 
     /// On a tool span, the tool message holds the arguments and the choice holds the result.
     fn tool(&self, span: &SpanView, call: &mut ToolCall) {
-        let field = |name: &str, key: &str| json::first(&payload(span.events.iter().find(|event| event.name == name)?), &[key]).cloned();
+        let field = |name: &str, key: &str| {
+            json::first(&payload(span.events.iter().find(|event| event.name == name)?), &[key]).cloned()
+        };
         fill(&mut call.arguments, || field("gen_ai.tool.message", "content").as_ref().map(json::decoded));
         fill(&mut call.result, || field("gen_ai.choice", "message"));
     }

@@ -38,7 +38,10 @@ impl Dialect for Langfuse {
         // The LangChain integration appends each tool definition as a message.
         let mut definitions = Vec::new();
         if let Some(Json::Array(messages)) = &mut input {
-            definitions.extend(messages.extract_if(.., |message| message["role"] == "tool" && message["content"]["type"] == "function"));
+            definitions.extend(
+                messages
+                    .extract_if(.., |message| message["role"] == "tool" && message["content"]["type"] == "function"),
+            );
         }
         let mut prompt = prompt_from(input);
         if !definitions.is_empty() {
@@ -57,7 +60,8 @@ impl Dialect for Langfuse {
     }
 
     fn error(&self, span: &SpanView) -> Option<String> {
-        (span.text(&["langfuse.observation.level"])? == "ERROR").then(|| span.string(&["langfuse.observation.status_message"]).unwrap_or_default())
+        (span.text(&["langfuse.observation.level"])? == "ERROR")
+            .then(|| span.string(&["langfuse.observation.status_message"]).unwrap_or_default())
     }
 
     fn capture_hint(&self) -> Option<&'static str> {
@@ -72,7 +76,13 @@ fn usage(details: &Json) -> Option<Usage> {
         return shapes::usage(details);
     }
     let sum = |wanted: &dyn Fn(&str) -> bool| -> u64 {
-        details.as_object().into_iter().flatten().filter(|(key, _)| wanted(key)).filter_map(|(_, value)| shapes::count(value)).sum()
+        details
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(key, _)| wanted(key))
+            .filter_map(|(_, value)| shapes::count(value))
+            .sum()
     };
     let is_write = |key: &str| key.contains("cache_creation") || key.contains("cache_write");
     let mut usage = Usage {

@@ -11,7 +11,9 @@ pub(super) struct Logfire;
 
 impl Dialect for Logfire {
     fn claims(&self, name: &str) -> bool {
-        name.starts_with("logfire.") || name.starts_with("pydantic_ai.") || matches!(name, "request_data" | "operation.cost" | "all_messages_events")
+        name.starts_with("logfire.")
+            || name.starts_with("pydantic_ai.")
+            || matches!(name, "request_data" | "operation.cost" | "all_messages_events")
     }
 
     fn kind(&self, span: &SpanView) -> Option<Kind> {
@@ -26,7 +28,15 @@ impl Dialect for Logfire {
             return Some(Kind::Agent);
         }
         let request = span.json(&["request_data"])?;
-        Some(if span.text(&["logfire.msg"]).is_some_and(|message| message.starts_with("Embedding")) || request.get("model").is_none() { Kind::Other } else { Kind::Model })
+        Some(
+            if span.text(&["logfire.msg"]).is_some_and(|message| message.starts_with("Embedding"))
+                || request.get("model").is_none()
+            {
+                Kind::Other
+            } else {
+                Kind::Model
+            },
+        )
     }
 
     fn context(&self, span: &SpanView, _kind: Kind, context: &mut Context) {
@@ -36,14 +46,22 @@ impl Dialect for Logfire {
     fn model(&self, span: &SpanView, call: &mut ModelCall) {
         fill(&mut call.reported_cost_usd, || span.number(&["operation.cost"]));
         fill(&mut call.request_model, || Some(span.json(&["request_data"])?["model"].as_str()?.to_owned()));
-        fill_usage(&mut call.usage, span.json(&["response_data"]).and_then(|response| shapes::usage(&response["usage"])));
+        fill_usage(
+            &mut call.usage,
+            span.json(&["response_data"]).and_then(|response| shapes::usage(&response["usage"])),
+        );
     }
 
     fn prompt(&self, span: &SpanView) -> Prompt {
         let mut prompt = prompt_from(span.json(&["request_data"]));
         fill(&mut prompt.messages, || {
             let events = span.json(&["events"])?;
-            Some(json::items(&events).iter().filter_map(|event| genai_events::message(event["event.name"].as_str()?, || event.clone())).collect())
+            Some(
+                json::items(&events)
+                    .iter()
+                    .filter_map(|event| genai_events::message(event["event.name"].as_str()?, || event.clone()))
+                    .collect(),
+            )
         });
         prompt
     }
@@ -53,7 +71,11 @@ impl Dialect for Logfire {
         let result = span.content(&["final_result"]).map(|result| json::plain(&result).into());
         result.or_else(|| span.json(&["response_data"])).or_else(|| {
             let events = span.json(&["events"])?;
-            json::items(&events).iter().find(|event| event["event.name"] == "gen_ai.choice").cloned().map(genai_events::choice)
+            json::items(&events)
+                .iter()
+                .find(|event| event["event.name"] == "gen_ai.choice")
+                .cloned()
+                .map(genai_events::choice)
         })
     }
 

@@ -18,6 +18,10 @@ impl Dialect for Mcp {
     }
 
     fn tool(&self, span: &SpanView, call: &mut ToolCall) {
-        name_tool(call, span.string(&["gen_ai.tool.name"]).or_else(|| span.span.name.strip_prefix("tools/call ").map(str::to_owned)));
+        name_tool(
+            call,
+            span.string(&["gen_ai.tool.name"])
+                .or_else(|| span.span.name.strip_prefix("tools/call ").map(str::to_owned)),
+        );
     }
 }

@@ -80,7 +80,11 @@ trait Dialect: Sync {
 }
 
 fn spoken_by(span: &SpanView) -> Vec<&'static dyn Dialect> {
-    let names = span.attributes().map(|(key, _)| key).chain(span.events.iter().map(|event| &*event.name)).chain([span.span.name.as_str()]);
+    let names = span
+        .attributes()
+        .map(|(key, _)| key)
+        .chain(span.events.iter().map(|event| &*event.name))
+        .chain([span.span.name.as_str()]);
     let mut spoken = [false; DIALECTS.len()];
     for name in names {
         for (dialect, spoken) in DIALECTS.iter().zip(&mut spoken) {
@@ -92,7 +96,8 @@ fn spoken_by(span: &SpanView) -> Vec<&'static dyn Dialect> {
 
 pub(crate) fn facts(span: &SpanView) -> Facts {
     let dialects = spoken_by(span);
-    let kind = dialects.iter().find_map(|dialect| dialect.kind(span)).unwrap_or_else(|| kind_by_evidence(span, &dialects));
+    let kind =
+        dialects.iter().find_map(|dialect| dialect.kind(span)).unwrap_or_else(|| kind_by_evidence(span, &dialects));
     let error = failure(span).or_else(|| dialects.iter().find_map(|dialect| dialect.error(span)));
     let mut facts = Facts { kind, error, ..Facts::default() };
     for dialect in &dialects {
@@ -103,7 +108,10 @@ pub(crate) fn facts(span: &SpanView) -> Facts {
         Kind::Model => {
             let mut call = model_call(span, &dialects, true);
             call.error = facts.error.clone();
-            call.http_status = call.error.as_ref().and_then(|_| u16::try_from(span.count(&["http.response.status_code", "status_code"])?).ok());
+            call.http_status = call
+                .error
+                .as_ref()
+                .and_then(|_| u16::try_from(span.count(&["http.response.status_code", "status_code"])?).ok());
             facts.model = Some(Arc::new(call));
             facts.may_report_failure = mentions_failure(span);
         }
@@ -123,7 +131,8 @@ fn kind_by_evidence(span: &SpanView, dialects: &[&dyn Dialect]) -> Kind {
         return Kind::Plain;
     }
     let call = model_call(span, dialects, true);
-    let did_work = call.usage.is_some() || call.output.is_some() || call.response_id.is_some() || span.span.status.is_error();
+    let did_work =
+        call.usage.is_some() || call.output.is_some() || call.response_id.is_some() || span.span.status.is_error();
     if span.has(&["gen_ai.tool.name"]) {
         Kind::Tool
     } else if call.model().is_some() && did_work {
@@ -154,7 +163,9 @@ fn model_call(span: &SpanView, dialects: &[&dyn Dialect], with_output: bool) -> 
 /// Takes what a response body says and the attributes did not.
 fn read_reply(output: &Json, call: &mut ModelCall) {
     let Some(mut reply) = shapes::reply(output).filter(|_| !is_cut_json(output)) else { return };
-    reply.parts.retain(|part| !matches!(part, Part::Text { content } if !crate::view::is_content(&content.as_str().into())));
+    reply
+        .parts
+        .retain(|part| !matches!(part, Part::Text { content } if !crate::view::is_content(&content.as_str().into())));
     if call.output.as_ref().is_none_or(Vec::is_empty) {
         call.output = Some(reply.parts);
     }
@@ -179,7 +190,9 @@ fn tool_call(span: &SpanView, dialects: &[&dyn Dialect], error: Option<String>) 
 /// Sets a tool call's result from a recorded one, and its error if the result shows a failure.
 pub(crate) fn read_result(recorded: &Json, flagged: bool, call: &mut ToolCall) {
     let output = shapes::tool_output(recorded);
-    if (flagged || output.failed) && call.error.as_ref().is_none_or(String::is_empty) || call.error.as_deref() == Some("") {
+    if (flagged || output.failed) && call.error.as_ref().is_none_or(String::is_empty)
+        || call.error.as_deref() == Some("")
+    {
         call.error = Some(backtrail_domain::text::clip(&json::plain(&output.value), 2000).into_owned());
     }
     fill(&mut call.id, || output.call_id);
@@ -192,7 +205,8 @@ pub(crate) fn prompt(span: &SpanView) -> Prompt {
         let found = dialect.prompt(span);
         fill(&mut merged.tools, || found.tools);
         let has_conversation = !merged.split_instructions().1.is_empty();
-        if let Some(mut messages) = found.messages.filter(|_| !has_conversation || merged.truncated && !found.truncated) {
+        if let Some(mut messages) = found.messages.filter(|_| !has_conversation || merged.truncated && !found.truncated)
+        {
             // One dialect may hold the instructions and another the conversation.
             if messages.first().is_none_or(|first| first.role != Role::System) {
                 messages.splice(..0, merged.split_instructions().0.iter().cloned());
@@ -231,7 +245,10 @@ pub(crate) fn span_from_log(trace_id: TraceId, log: &LogRecord) -> Option<Span> 
 /// The trace under which a log record is filed. One that names none goes with its user turn, or
 /// failing that with the others of its minute.
 pub fn home_of(log: &LogRecord) -> TraceId {
-    TraceId::from_bytes(&log.trace_id).ok().or_else(|| claude_code::turn_of(log)).unwrap_or_else(|| TraceId::derive(&["untraced logs", &(log.when_ns() / 60_000_000_000).to_string()]))
+    TraceId::from_bytes(&log.trace_id)
+        .ok()
+        .or_else(|| claude_code::turn_of(log))
+        .unwrap_or_else(|| TraceId::derive(&["untraced logs", &(log.when_ns() / 60_000_000_000).to_string()]))
 }
 
 fn failure(span: &SpanView) -> Option<String> {
@@ -241,7 +258,9 @@ fn failure(span: &SpanView) -> Option<String> {
     }
     let exception = span.events.iter().rfind(|event| event.name.ends_with("exception"));
     let from_exception = |key| exception?.attributes.text(key);
-    let message = Some(span.span.status.message.as_str().into()).filter(|message: &std::borrow::Cow<str>| !message.is_empty()).or_else(|| from_exception("exception.message"));
+    let message = Some(span.span.status.message.as_str().into())
+        .filter(|message: &std::borrow::Cow<str>| !message.is_empty())
+        .or_else(|| from_exception("exception.message"));
     let kind = error_type.or_else(|| from_exception("exception.type")).filter(|kind| kind != "_OTHER");
     let kind = kind.as_deref().and_then(|kind| kind.rsplit('.').next());
     Some(match (kind, message) {
@@ -269,7 +288,10 @@ fn mentions_failure(span: &SpanView) -> bool {
 
 /// JSON that a sender's length limit cut short.
 fn is_cut_json(value: &Json) -> bool {
-    value.as_str().is_some_and(|text| ["[{\"", "[[{\"", "{\""].iter().any(|opening| text.starts_with(opening)) && !text.trim_end().ends_with([']', '}']))
+    value.as_str().is_some_and(|text| {
+        ["[{\"", "[[{\"", "{\""].iter().any(|opening| text.starts_with(opening))
+            && !text.trim_end().ends_with([']', '}'])
+    })
 }
 
 /// Reads a request or a list of messages. Cut JSON is kept as raw text.
@@ -282,7 +304,13 @@ fn usage_from(span: &SpanView, [input, output, cache_read, cache_write, reasonin
     let (input, output) = (span.count(input), span.count(output));
     input.or(output)?;
     let count = |keys| span.count(keys).unwrap_or(0);
-    Some(Usage { input: input.unwrap_or(0), output: output.unwrap_or(0), cache_read: count(cache_read), cache_write: count(cache_write), reasoning: count(reasoning) })
+    Some(Usage {
+        input: input.unwrap_or(0),
+        output: output.unwrap_or(0),
+        cache_read: count(cache_read),
+        cache_write: count(cache_write),
+        reasoning: count(reasoning),
+    })
 }
 
 fn name_tool(call: &mut ToolCall, name: Option<String>) {

@@ -12,7 +12,9 @@ pub(super) struct OpenInference;
 
 impl Dialect for OpenInference {
     fn claims(&self, name: &str) -> bool {
-        name.starts_with("openinference.") || name.starts_with("llm.token_count.") || matches!(name, "llm.model_name" | "input.value" | "output.value")
+        name.starts_with("openinference.")
+            || name.starts_with("llm.token_count.")
+            || matches!(name, "llm.model_name" | "input.value" | "output.value")
     }
 
     fn kind(&self, span: &SpanView) -> Option<Kind> {
@@ -39,13 +41,16 @@ impl Dialect for OpenInference {
         fill(&mut call.previous_response_id, || parameter(&["previous_response_id"]));
         fill(&mut call.finish_reason, || span.string(&["llm.finish_reason"]));
         fill(&mut call.reported_cost_usd, || span.number(&["llm.cost.total"]));
-        let usage = usage_from(span, [
-            &["llm.token_count.prompt"],
-            &["llm.token_count.completion"],
-            &["llm.token_count.prompt_details.cache_read"],
-            &["llm.token_count.prompt_details.cache_write"],
-            &["llm.token_count.completion_details.reasoning"],
-        ]);
+        let usage = usage_from(
+            span,
+            [
+                &["llm.token_count.prompt"],
+                &["llm.token_count.completion"],
+                &["llm.token_count.prompt_details.cache_read"],
+                &["llm.token_count.prompt_details.cache_write"],
+                &["llm.token_count.completion_details.reasoning"],
+            ],
+        );
         fill_usage(&mut call.usage, usage);
 
         // The raw response alone has the id, and the usage when the attribute limit dropped that.
@@ -67,15 +72,23 @@ impl Dialect for OpenInference {
             }
         }
         let listed = span.unflatten("llm.tools").filter(|_| span.span.dropped_attributes == 0);
-        let listed = listed.map(|tools| json::items(&tools).iter().flat_map(|tool| shapes::tools(&tool["tool"]["json_schema"])).collect());
+        let listed = listed.map(|tools| {
+            json::items(&tools).iter().flat_map(|tool| shapes::tools(&tool["tool"]["json_schema"])).collect()
+        });
         fill(&mut prompt.tools, || listed);
-        fill(&mut prompt.tools, || json::first(&span.json(&["llm.invocation_parameters"])?, &["tools", "functions"]).map(shapes::tools));
+        fill(&mut prompt.tools, || {
+            json::first(&span.json(&["llm.invocation_parameters"])?, &["tools", "functions"]).map(shapes::tools)
+        });
         prompt
     }
 
     fn output(&self, span: &SpanView) -> Option<Json> {
         let raw = || span.json(&["output.value"]);
-        let whole_response = || raw().filter(|raw| raw["object"] == "response" || raw["type"] == "message" || span.span.dropped_attributes > 0);
+        let whole_response = || {
+            raw().filter(|raw| {
+                raw["object"] == "response" || raw["type"] == "message" || span.span.dropped_attributes > 0
+            })
+        };
         whole_response().or_else(|| messages(span, "llm.output_messages")).or_else(raw)
     }
 
@@ -96,13 +109,20 @@ fn messages(span: &SpanView, prefix: &str) -> Option<Json> {
 }
 
 fn message(flat: &Json) -> Json {
-    let blocks: Vec<_> = json::items(&flat["contents"]).iter().map(|block| &block["message_content"]).filter(|block| block.is_object() && block["type"] != "tool_use").cloned().collect();
+    let blocks: Vec<_> = json::items(&flat["contents"])
+        .iter()
+        .map(|block| &block["message_content"])
+        .filter(|block| block.is_object() && block["type"] != "tool_use")
+        .cloned()
+        .collect();
     // Text may be in `content`, in `contents` or in both.
     let content = match &flat["content"] {
         content if blocks.is_empty() => content.clone(),
         content if content.is_null() || blocks.iter().any(|block| block["type"] == "text") => blocks.into(),
         content => blocks.into_iter().chain([content.clone()]).collect(),
     };
-    let legacy_call = flat.get("function_call_name").map(|name| json!({"name": name, "arguments": flat["function_call_arguments_json"]}));
+    let legacy_call = flat
+        .get("function_call_name")
+        .map(|name| json!({"name": name, "arguments": flat["function_call_arguments_json"]}));
     json!({"role": flat["role"], "content": content, "tool_calls": flat["tool_calls"], "tool_call_id": flat["tool_call_id"], "function_call": legacy_call})
 }

@@ -11,7 +11,9 @@ pub(super) struct OpenLlmetry;
 
 impl Dialect for OpenLlmetry {
     fn claims(&self, name: &str) -> bool {
-        ["traceloop.", "llm.request.", "gen_ai.prompt.", "gen_ai.completion."].iter().any(|prefix| name.starts_with(prefix))
+        ["traceloop.", "llm.request.", "gen_ai.prompt.", "gen_ai.completion."]
+            .iter()
+            .any(|prefix| name.starts_with(prefix))
     }
 
     fn kind(&self, span: &SpanView) -> Option<Kind> {
@@ -30,7 +32,12 @@ impl Dialect for OpenLlmetry {
             fill(&mut context.agent, || span.text(&["traceloop.entity.name"]).map(Into::into));
         }
         fill(&mut context.conversation, || {
-            span.string(&["session_id", "conversation_id", "thread_id", "chat_id"].map(|name| format!("traceloop.association.properties.{name}")).each_ref().map(String::as_str))
+            span.string(
+                &["session_id", "conversation_id", "thread_id", "chat_id"]
+                    .map(|name| format!("traceloop.association.properties.{name}"))
+                    .each_ref()
+                    .map(String::as_str),
+            )
         });
     }
 
@@ -54,7 +61,13 @@ impl Dialect for OpenLlmetry {
         name_tool(call, span.string(&["traceloop.entity.name"]));
         fill(&mut call.arguments, || span.json(&["traceloop.entity.input"]));
         // The LangChain integration records a callback's arguments, with the result among them.
-        let result = |recorded: Json| if recorded.get("kwargs").is_some() { recorded.get("output").cloned().unwrap_or(recorded) } else { recorded };
+        let result = |recorded: Json| {
+            if recorded.get("kwargs").is_some() {
+                recorded.get("output").cloned().unwrap_or(recorded)
+            } else {
+                recorded
+            }
+        };
         fill(&mut call.result, || span.json(&["traceloop.entity.output"]).map(result));
     }
 

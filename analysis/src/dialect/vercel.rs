@@ -27,9 +27,16 @@ impl Dialect for Vercel {
 
     fn context(&self, span: &SpanView, _kind: Kind, context: &mut Context) {
         fill(&mut context.agent, || span.text(&["ai.telemetry.functionId"]).map(Into::into));
-        fill(&mut context.max_turns, || span.count(&["ai.settings.maxSteps"]).filter(|cap| *cap > 1).map(|cap| cap as usize));
+        fill(&mut context.max_turns, || {
+            span.count(&["ai.settings.maxSteps"]).filter(|cap| *cap > 1).map(|cap| cap as usize)
+        });
         fill(&mut context.conversation, || {
-            span.string(&["ai.telemetry.metadata.sessionId", "ai.telemetry.metadata.conversationId", "ai.telemetry.metadata.threadId", "ai.telemetry.metadata.chatId"])
+            span.string(&[
+                "ai.telemetry.metadata.sessionId",
+                "ai.telemetry.metadata.conversationId",
+                "ai.telemetry.metadata.threadId",
+                "ai.telemetry.metadata.chatId",
+            ])
         });
     }
 
@@ -39,13 +46,16 @@ impl Dialect for Vercel {
         fill(&mut call.response_model, || span.string(&["ai.response.model"]));
         fill(&mut call.response_id, || span.string(&["ai.response.id"]));
         fill(&mut call.finish_reason, || span.string(&["ai.response.finishReason", "ai.finishReason"]));
-        let usage = usage_from(span, [
-            &["ai.usage.inputTokens", "ai.usage.promptTokens"],
-            &["ai.usage.outputTokens", "ai.usage.completionTokens"],
-            &["ai.usage.inputTokenDetails.cacheReadTokens", "ai.usage.cachedInputTokens"],
-            &["ai.usage.inputTokenDetails.cacheWriteTokens"],
-            &["ai.usage.outputTokenDetails.reasoningTokens", "ai.usage.reasoningTokens"],
-        ]);
+        let usage = usage_from(
+            span,
+            [
+                &["ai.usage.inputTokens", "ai.usage.promptTokens"],
+                &["ai.usage.outputTokens", "ai.usage.completionTokens"],
+                &["ai.usage.inputTokenDetails.cacheReadTokens", "ai.usage.cachedInputTokens"],
+                &["ai.usage.inputTokenDetails.cacheWriteTokens"],
+                &["ai.usage.outputTokenDetails.reasoningTokens", "ai.usage.reasoningTokens"],
+            ],
+        );
         fill_usage(&mut call.usage, usage.map(|usage| with_provider_cache(span, usage)));
     }
 
@@ -59,7 +69,8 @@ impl Dialect for Vercel {
         let text = span.content(&["ai.response.text", "ai.response.object", "ai.result.text", "ai.result.object"]);
         let calls = span.json(&["ai.response.toolCalls", "ai.result.toolCalls"]);
         let reasoning = span.content(&["ai.response.reasoning"]);
-        (text.is_some() || calls.is_some()).then(|| json!({"role": "assistant", "reasoning": reasoning, "content": text, "tool_calls": calls}))
+        (text.is_some() || calls.is_some())
+            .then(|| json!({"role": "assistant", "reasoning": reasoning, "content": text, "tool_calls": calls}))
     }
 
     fn tool(&self, span: &SpanView, call: &mut ToolCall) {
@@ -81,7 +92,9 @@ fn with_provider_cache(span: &SpanView, mut usage: Usage) -> Usage {
     }
     let metadata = span.json(&["ai.response.providerMetadata"]).unwrap_or_default();
     let count = |provider: &str, key: &str| shapes::count(&metadata[provider][key]);
-    usage.cache_read = count("openai", "cachedPromptTokens").or(count("anthropic", "cacheReadInputTokens")).unwrap_or(usage.cache_read);
+    usage.cache_read = count("openai", "cachedPromptTokens")
+        .or(count("anthropic", "cacheReadInputTokens"))
+        .unwrap_or(usage.cache_read);
     usage.cache_write = count("anthropic", "cacheCreationInputTokens").unwrap_or(usage.cache_write);
     if let Some(raw) = shapes::usage(&metadata["anthropic"]["usage"]) {
         return Usage { output: usage.output, ..raw };

@@ -34,9 +34,22 @@ pub(super) fn split(text: &str) -> impl Iterator<Item = (usize, Result<Json, Str
         let first_line = &rest[..rest.find(['\n', '\r']).unwrap_or(rest.len())];
         let is_indented = matches!(first_line.trim(), "{" | "[");
         let (length, found) = match documents.next()? {
-            Ok(_) if rest.starts_with(['{', '[']) => (documents.byte_offset(), (start, parse_json(&rest[..documents.byte_offset()]).map_err(|error| cause(&error)))),
-            Err(error) if is_indented => (rest.find("\n{").unwrap_or(rest.len()), (start + error.line().saturating_sub(1), Err(cause(&error)))),
-            _ => (first_line.len(), (start, Err(parse_json(first_line).err().map_or_else(|| "expected an object".to_owned(), |error| cause(&error))))),
+            Ok(_) if rest.starts_with(['{', '[']) => (
+                documents.byte_offset(),
+                (start, parse_json(&rest[..documents.byte_offset()]).map_err(|error| cause(&error))),
+            ),
+            Err(error) if is_indented => {
+                (rest.find("\n{").unwrap_or(rest.len()), (start + error.line().saturating_sub(1), Err(cause(&error))))
+            }
+            _ => (
+                first_line.len(),
+                (
+                    start,
+                    Err(parse_json(first_line)
+                        .err()
+                        .map_or_else(|| "expected an object".to_owned(), |error| cause(&error))),
+                ),
+            ),
         };
         advance(&mut rest, length);
         Some(found)

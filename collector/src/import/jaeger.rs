@@ -39,7 +39,8 @@ fn read_span(trace: &Json, sent: &Json, origins: &mut HashMap<[String; 3], Arc<O
     let scope = take(&mut attributes, &["otel.scope.name", "otel.library.name"]);
     let version = take(&mut attributes, &["otel.scope.version", "otel.library.version"]);
     let kind = take(&mut attributes, &["span.kind"]);
-    let (code, message) = (take(&mut attributes, &["otel.status_code"]), take(&mut attributes, &["otel.status_description"]));
+    let (code, message) =
+        (take(&mut attributes, &["otel.status_code"]), take(&mut attributes, &["otel.status_description"]));
     let is_error = take(&mut attributes, &["error"]) == "true" || code == "ERROR";
 
     let process = sent["processID"].as_str().map_or(&sent["process"], |name| &trace["processes"][name]);
@@ -50,9 +51,14 @@ fn read_span(trace: &Json, sent: &Json, origins: &mut HashMap<[String; 3], Arc<O
         Arc::new(origin)
     });
     let start_ns = nanoseconds(&sent["startTime"]);
-    let mut span = Span::new(origin.clone(), trace_id, span_id, sent["operationName"].as_str().unwrap_or_default()).during(start_ns, start_ns.saturating_add(nanoseconds(&sent["duration"])));
+    let mut span = Span::new(origin.clone(), trace_id, span_id, sent["operationName"].as_str().unwrap_or_default())
+        .during(start_ns, start_ns.saturating_add(nanoseconds(&sent["duration"])));
     span.attributes = attributes;
-    span.kind = ["internal", "server", "client", "producer", "consumer"].iter().zip(1..).find(|(name, _)| **name == kind).map_or(0, |(_, number)| number);
+    span.kind = ["internal", "server", "client", "producer", "consumer"]
+        .iter()
+        .zip(1..)
+        .find(|(name, _)| **name == kind)
+        .map_or(0, |(_, number)| number);
     span.status = Status { code: if is_error { Status::ERROR } else { i32::from(code == "OK") }, message };
     span.events = items(&sent["logs"]).iter().map(event).collect();
 
@@ -60,11 +66,19 @@ fn read_span(trace: &Json, sent: &Json, origins: &mut HashMap<[String; 3], Arc<O
     references.sort_by_key(|reference| reference["refType"] != "CHILD_OF");
     span.parent_id = id::<SpanId>(&sent["parentSpanID"], 16).map(|parent| parent.to_bytes().into()).unwrap_or_default();
     for reference in references {
-        let (Ok(other_trace), Ok(other)) = (id::<TraceId>(&reference["traceID"], 32), id::<SpanId>(&reference["spanID"], 16)) else { continue };
+        let (Ok(other_trace), Ok(other)) =
+            (id::<TraceId>(&reference["traceID"], 32), id::<SpanId>(&reference["spanID"], 16))
+        else {
+            continue;
+        };
         if other_trace == trace_id && span.parent().is_none_or(|parent| parent == other) {
             span = span.under(other);
         } else {
-            span.links.push(Link { trace_id: other_trace.to_bytes().into(), span_id: other.to_bytes().into(), ..Link::default() });
+            span.links.push(Link {
+                trace_id: other_trace.to_bytes().into(),
+                span_id: other.to_bytes().into(),
+                ..Link::default()
+            });
         }
     }
     Ok(span)
@@ -72,7 +86,12 @@ fn read_span(trace: &Json, sent: &Json, origins: &mut HashMap<[String; 3], Arc<O
 
 fn event(log: &Json) -> Event {
     let mut attributes = tags(&log["fields"]);
-    Event { time_ns: nanoseconds(&log["timestamp"]), name: take(&mut attributes, &["event"]), attributes, dropped_attributes: 0 }
+    Event {
+        time_ns: nanoseconds(&log["timestamp"]),
+        name: take(&mut attributes, &["event"]),
+        attributes,
+        dropped_attributes: 0,
+    }
 }
 
 /// Jaeger drops an id's leading zeros.
@@ -81,7 +100,10 @@ fn id<T: FromStr<Err = InvalidId>>(value: &Json, digits: usize) -> Result<T, Inv
 }
 
 fn nanoseconds(microseconds: &Json) -> u64 {
-    json::plain(microseconds).parse().unwrap_or_else(|_| microseconds.as_f64().unwrap_or(0.0) as u64).saturating_mul(1000)
+    json::plain(microseconds)
+        .parse()
+        .unwrap_or_else(|_| microseconds.as_f64().unwrap_or(0.0) as u64)
+        .saturating_mul(1000)
 }
 
 fn tags(list: &Json) -> Attributes {

@@ -61,6 +61,9 @@ pub struct Source {
 pub struct Importer<F> {
     sink: F,
     most_bytes: u64,
+    on_progress: Box<dyn Fn(u64)>,
+    /// Of the file being read: its size on disk, and how much of that has been told.
+    progress: (u64, u64),
     report: Report,
     transcripts: Transcripts,
     /// Sub-agents are in other files than their parents, so a folder's transcripts are joined.
@@ -70,13 +73,36 @@ pub struct Importer<F> {
 impl<E, F: FnMut(Batch) -> Result<(), E>> Importer<F> {
     /// A file is held in memory whole, so one larger than `most_bytes` uncompressed is refused.
     pub fn new(sink: F, most_bytes: u64) -> Self {
-        Self { sink, most_bytes, report: Report::default(), transcripts: Transcripts::default(), transcript_folder: None }
+        Self {
+            sink,
+            most_bytes,
+            on_progress: Box::new(drop),
+            progress: (0, 0),
+            report: Report::default(),
+            transcripts: Transcripts::default(),
+            transcript_folder: None,
+        }
+    }
+
+    /// `tell` hears how many more bytes of the listed files are done.
+    pub fn on_progress(&mut self, tell: impl Fn(u64) + 'static) {
+        self.on_progress = Box::new(tell);
+    }
+
+    fn advance_to(&mut self, share: f64) {
+        let done = (self.progress.0 as f64 * share) as u64;
+        (self.on_progress)(done.saturating_sub(std::mem::replace(&mut self.progress.1, done)));
     }
 
     /// The files at these paths and within these folders, with the sub-agents of any transcript.
     pub fn list(&mut self, paths: &[PathBuf]) -> Vec<Source> {
         let (mut sources, mut listed) = (Vec::new(), BTreeSet::new());
-        let with_subagents = |path: &PathBuf| [Some(path.clone()), Some(path.with_extension("").join("subagents")).filter(|folder| path.is_file() && folder.is_dir())];
+        let with_subagents = |path: &PathBuf| {
+            [
+                Some(path.clone()),
+                Some(path.with_extension("").join("subagents")).filter(|folder| path.is_file() && folder.is_dir()),
+            ]
+        };
         for path in paths.iter().flat_map(with_subagents).flatten() {
             let files_first = |entry: &walkdir::DirEntry| (entry.file_type().is_dir(), entry.file_name().to_owned());
             for entry in walkdir::WalkDir::new(&path).follow_links(true).sort_by_key(files_first) {
@@ -84,7 +110,11 @@ impl<E, F: FnMut(Batch) -> Result<(), E>> Importer<F> {
                     // A pipe is read only when it is named.
                     Ok(entry) if entry.file_type().is_dir() || !entry.file_type().is_file() && entry.depth() > 0 => {}
                     Ok(entry) if listed.insert(entry.path().to_owned()) => {
-                        sources.push(Source { bytes: entry.metadata().map_or(0, |metadata| metadata.len()), named: entry.depth() == 0, path: entry.into_path() });
+                        sources.push(Source {
+                            bytes: entry.metadata().map_or(0, |metadata| metadata.len()),
+                            named: entry.depth() == 0,
+                            path: entry.into_path(),
+                        });
                     }
                     Ok(_) => {}
                     Err(error) => {
@@ -98,20 +128,28 @@ impl<E, F: FnMut(Batch) -> Result<(), E>> Importer<F> {
     }
 
     pub fn read_file(&mut self, source: &Source) -> Result<(), E> {
-        let folder = source.path.ancestors().find(|folder| folder.ends_with("subagents")).and_then(Path::parent).unwrap_or(&source.path).parent();
+        let folder = source
+            .path
+            .ancestors()
+            .find(|folder| folder.ends_with("subagents"))
+            .and_then(Path::parent)
+            .unwrap_or(&source.path)
+            .parent();
         if self.transcript_folder.as_deref() != folder {
             self.flush_transcripts()?;
             self.transcript_folder = folder.map(Path::to_owned);
         }
         let name = source.path.display().to_string();
-        let sidecar = fs::read(source.path.with_extension("meta.json")).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        let sidecar = fs::read(source.path.with_extension("meta.json"))
+            .ok()
+            .and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        self.progress = (source.bytes, 0);
         match fs::File::open(&source.path) {
-            Ok(file) => self.read_any(&name, file, source.named, sidecar),
-            Err(error) => {
-                self.problem(&name, None, error);
-                Ok(())
-            }
+            Ok(file) => self.read_any(&name, file, source.named, sidecar)?,
+            Err(error) => self.problem(&name, None, error),
         }
+        self.advance_to(1.0);
+        Ok(())
     }
 
     /// Reads a stream, such as standard input or an upload.
@@ -135,7 +173,9 @@ impl<E, F: FnMut(Batch) -> Result<(), E>> Importer<F> {
             self.report.files += 1;
         } else if !broke_off {
             let bad_json = self.report.problems.drain(problems_before..).next();
-            let looks_like_ours = [&b"resourceSpans"[..], b"resourceLogs", b"traceID"].iter().any(|key| memchr::memmem::find(&bytes[..bytes.len().min(200)], key).is_some());
+            let looks_like_ours = [&b"resourceSpans"[..], b"resourceLogs", b"traceID"]
+                .iter()
+                .any(|key| memchr::memmem::find(&bytes[..bytes.len().min(200)], key).is_some());
             match bad_json {
                 Some(problem) if looks_like_ours => self.report.problems.push(problem),
                 _ if bytes.is_empty() && named => self.problem(name, None, "the file is empty"),
@@ -151,7 +191,11 @@ impl<E, F: FnMut(Batch) -> Result<(), E>> Importer<F> {
         let mut bytes = Vec::new();
         match content.take(self.most_bytes + 1).read_to_end(&mut bytes) {
             Ok(size) if size as u64 > self.most_bytes => {
-                self.problem(name, None, format!("larger than {} MB; split it, as with `split -C`", self.most_bytes >> 20));
+                self.problem(
+                    name,
+                    None,
+                    format!("larger than {} MB; split it, as with `split -C`", self.most_bytes >> 20),
+                );
                 bytes.clear();
             }
             Ok(_) => {}
@@ -165,8 +209,14 @@ impl<E, F: FnMut(Batch) -> Result<(), E>> Importer<F> {
         let decode = |body: &[u8]| {
             let has_records = |decoded: &Decoded| !decoded.batch.is_empty();
             let as_signal = |signal| otlp::decode_protobuf(signal, body).ok();
-            let as_metrics = || opentelemetry_proto::tonic::metrics::v1::MetricsData::decode(body).ok().filter(|data| data.resource_metrics.iter().any(|group| !group.scope_metrics.is_empty()));
-            let records = || as_signal(Signal::Traces).filter(has_records).or_else(|| as_signal(Signal::Logs).filter(has_records));
+            let as_metrics = || {
+                opentelemetry_proto::tonic::metrics::v1::MetricsData::decode(body)
+                    .ok()
+                    .filter(|data| data.resource_metrics.iter().any(|group| !group.scope_metrics.is_empty()))
+            };
+            let records = || {
+                as_signal(Signal::Traces).filter(has_records).or_else(|| as_signal(Signal::Logs).filter(has_records))
+            };
             body.starts_with(b"\n").then(|| records().or_else(|| as_metrics().map(|_| Decoded::default()))).flatten()
         };
         if let Some(decoded) = decode(bytes) {
@@ -189,7 +239,9 @@ impl<E, F: FnMut(Batch) -> Result<(), E>> Importer<F> {
 
     fn read_json(&mut self, name: &str, text: &str, sidecar: Option<Json>) -> Result<bool, E> {
         let (mut is_telemetry, mut entries, mut strangers) = (false, Vec::new(), Vec::new());
+        let lines = memchr::memchr_iter(b'\n', text.as_bytes()).count() + 1;
         for (line, document) in documents::split(text) {
+            self.advance_to(line as f64 / lines as f64);
             let items = match document {
                 Ok(Json::Array(items)) => items,
                 Ok(document) => vec![document],
@@ -203,7 +255,11 @@ impl<E, F: FnMut(Batch) -> Result<(), E>> Importer<F> {
                     entries.push(item);
                     continue;
                 }
-                let read = if jaeger::is_export(&item) { Some(Ok(jaeger::read(&item))) } else { as_otlp(item).map(otlp::read_document) };
+                let read = if jaeger::is_export(&item) {
+                    Some(Ok(jaeger::read(&item)))
+                } else {
+                    as_otlp(item).map(otlp::read_document)
+                };
                 is_telemetry |= read.is_some();
                 match read {
                     Some(Ok(decoded)) => self.deliver(name, Some(line), decoded)?,
@@ -222,17 +278,25 @@ impl<E, F: FnMut(Batch) -> Result<(), E>> Importer<F> {
     }
 
     fn flush_transcripts(&mut self) -> Result<(), E> {
-        std::mem::take(&mut self.transcripts).into_spans().try_for_each(|spans| self.deliver("", None, Decoded { batch: Batch { spans, logs: Vec::new() }, ..Decoded::default() }))
+        std::mem::take(&mut self.transcripts).into_spans().try_for_each(|spans| {
+            self.deliver("", None, Decoded { batch: Batch { spans, logs: Vec::new() }, ..Decoded::default() })
+        })
     }
 
     fn deliver(&mut self, name: &str, line: Option<usize>, decoded: Decoded) -> Result<(), E> {
         if let Some(reason) = decoded.reason {
-            self.problem(name, line, format!("{} rejected, the first being {reason}", text::count(decoded.rejected, "record")));
+            self.problem(
+                name,
+                line,
+                format!("{} rejected, the first being {reason}", text::count(decoded.rejected, "record")),
+            );
         }
         let batch = decoded.batch;
         self.report.spans += batch.spans.len();
         self.report.logs += batch.logs.len();
-        self.report.traces.extend(batch.spans.iter().map(|span| span.trace_id).chain(batch.logs.iter().map(backtrail_analysis::home_of)));
+        self.report.traces.extend(
+            batch.spans.iter().map(|span| span.trace_id).chain(batch.logs.iter().map(backtrail_analysis::home_of)),
+        );
         if batch.is_empty() { Ok(()) } else { (self.sink)(batch) }
     }
 
@@ -249,6 +313,7 @@ fn as_otlp(mut document: Json) -> Option<Json> {
     if document["batches"].is_array() {
         return Some(Json::from_iter([("resourceSpans", document["batches"].take())]));
     }
-    let keys = ["resourceSpans", "resourceLogs", "resourceMetrics", "resource_spans", "resource_logs", "resource_metrics"];
+    let keys =
+        ["resourceSpans", "resourceLogs", "resourceMetrics", "resource_spans", "resource_logs", "resource_metrics"];
     keys.iter().any(|key| document.get(key).is_some()).then_some(document)
 }

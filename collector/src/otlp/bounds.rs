@@ -52,12 +52,17 @@ enum Message {
 
 pub(super) fn check_protobuf(signal: Signal, body: &[u8]) -> Result<(), DecodeError> {
     // A smaller body cannot hold enough to matter.
-    if body.len() > 1 << 20 && weigh(signal, Message::Request, body, 0) > MOST_ITEMS { Err(DecodeError::TooManyItems) } else { Ok(()) }
+    if body.len() > 1 << 20 && weigh(signal, Message::Request, body, 0) > MOST_ITEMS {
+        Err(DecodeError::TooManyItems)
+    } else {
+        Ok(())
+    }
 }
 
 /// Stops at anything malformed, which the decoder then reports.
 fn weigh(signal: Signal, message: Message, mut bytes: &[u8], depth: usize) -> usize {
-    let mut weight = if matches!(message, Message::Span | Message::Log | Message::ForScope | Message::ForResource) { 6 } else { 1 };
+    let mut weight =
+        if matches!(message, Message::Span | Message::Log | Message::ForScope | Message::ForResource) { 6 } else { 1 };
     while let Some((field, content)) = next_field(&mut bytes).filter(|_| depth < 100 && weight <= MOST_ITEMS) {
         let inner = match (message, field) {
             (Message::Request, 1) => Message::ForResource,

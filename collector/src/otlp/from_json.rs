@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use backtrail_domain::{Attributes, EntityRef, Event, Json, Link, LogRecord, Origin, Resource, Scope, Span, Status, Value, json, text};
+use backtrail_domain::{
+    Attributes, EntityRef, Event, Json, Link, LogRecord, Origin, Resource, Scope, Span, Status, Value, json, text,
+};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 use serde::Deserialize;
@@ -22,7 +24,8 @@ pub fn decode_json(body: &[u8]) -> Result<Decoded, DecodeError> {
     if text.trim().is_empty() {
         return Ok(Decoded::default());
     }
-    read_document(parse_json(text).map_err(|error| DecodeError::Malformed(format!("not JSON: {error}")))?).map_err(DecodeError::Malformed)
+    read_document(parse_json(text).map_err(|error| DecodeError::Malformed(format!("not JSON: {error}")))?)
+        .map_err(DecodeError::Malformed)
 }
 
 /// Allows deeper nesting than `serde_json` does, but not enough to overflow the stack.
@@ -40,11 +43,16 @@ pub(crate) fn parse_json(text: &str) -> serde_json::Result<Json> {
 pub(crate) fn read_document(document: Json) -> Read<Decoded> {
     let mut document = Fields::of(document, "the request")?;
     let mut decoded = Decoded::default();
-    for (groups, scopes, records) in [("resourceSpans", "scopeSpans", "spans"), ("resourceLogs", "scopeLogs", "logRecords")] {
+    for (groups, scopes, records) in
+        [("resourceSpans", "scopeSpans", "spans"), ("resourceLogs", "scopeLogs", "logRecords")]
+    {
         for mut group in document.objects(groups)? {
             let resource = resource(group.object("resource")?, group.text("schemaUrl")?)?;
             for mut scoped in group.objects(scopes)? {
-                let origin = Arc::new(Origin { resource: resource.clone(), scope: scope(scoped.object("scope")?, scoped.text("schemaUrl")?)? });
+                let origin = Arc::new(Origin {
+                    resource: resource.clone(),
+                    scope: scope(scoped.object("scope")?, scoped.text("schemaUrl")?)?,
+                });
                 for record in scoped.list(records)? {
                     let name = record["name"].as_str().unwrap_or_default().to_owned();
                     let read = Fields::of(record, "a record").and_then(|record| match records {
@@ -63,20 +71,44 @@ pub(crate) fn read_document(document: Json) -> Read<Decoded> {
 
 fn resource(mut fields: Fields, schema_url: String) -> Read<Resource> {
     let entity = |mut entity: Fields| {
-        let mut keys = |name| Ok::<_, String>(entity.list(name)?.iter().map(|key| json::plain(key).into_owned()).collect());
-        Ok(EntityRef { id_keys: keys("idKeys")?, description_keys: keys("descriptionKeys")?, schema_url: entity.text("schemaUrl")?, kind: entity.text("type")? })
+        let mut keys =
+            |name| Ok::<_, String>(entity.list(name)?.iter().map(|key| json::plain(key).into_owned()).collect());
+        Ok(EntityRef {
+            id_keys: keys("idKeys")?,
+            description_keys: keys("descriptionKeys")?,
+            schema_url: entity.text("schemaUrl")?,
+            kind: entity.text("type")?,
+        })
     };
     let entity_refs = fields.objects("entityRefs")?.into_iter().map(entity).collect::<Read<_>>()?;
-    Ok(Resource { attributes: fields.attributes("attributes")?, dropped_attributes: fields.integer("droppedAttributesCount")?, entity_refs, schema_url })
+    Ok(Resource {
+        attributes: fields.attributes("attributes")?,
+        dropped_attributes: fields.integer("droppedAttributesCount")?,
+        entity_refs,
+        schema_url,
+    })
 }
 
 fn scope(mut fields: Fields, schema_url: String) -> Read<Scope> {
-    Ok(Scope { name: fields.text("name")?, version: fields.text("version")?, attributes: fields.attributes("attributes")?, dropped_attributes: fields.integer("droppedAttributesCount")?, schema_url })
+    Ok(Scope {
+        name: fields.text("name")?,
+        version: fields.text("version")?,
+        attributes: fields.attributes("attributes")?,
+        dropped_attributes: fields.integer("droppedAttributesCount")?,
+        schema_url,
+    })
 }
 
 fn span(origin: &Arc<Origin>, mut fields: Fields) -> Read<Span> {
     let (trace_id, id) = ids(&fields.id("traceId")?, &fields.id("spanId")?).map_err(|error| error.to_string())?;
-    let event = |mut event: Fields| Ok(Event { time_ns: event.integer("timeUnixNano")?, name: event.text("name")?, attributes: event.attributes("attributes")?, dropped_attributes: event.integer("droppedAttributesCount")? });
+    let event = |mut event: Fields| {
+        Ok(Event {
+            time_ns: event.integer("timeUnixNano")?,
+            name: event.text("name")?,
+            attributes: event.attributes("attributes")?,
+            dropped_attributes: event.integer("droppedAttributesCount")?,
+        })
+    };
     let link = |mut link: Fields| {
         Ok(Link {
             trace_id: link.id("traceId")?,
@@ -110,9 +142,13 @@ fn span(origin: &Arc<Origin>, mut fields: Fields) -> Read<Span> {
 }
 
 fn log(origin: &Arc<Origin>, mut fields: Fields) -> Read<LogRecord> {
-    let levels = ["TRACE", "DEBUG", "INFO", "WARN", "ERROR", "FATAL"].into_iter().flat_map(|level| ["", "2", "3", "4"].map(|rank| format!("{level}{rank}")));
+    let levels = ["TRACE", "DEBUG", "INFO", "WARN", "ERROR", "FATAL"]
+        .into_iter()
+        .flat_map(|level| ["", "2", "3", "4"].map(|rank| format!("{level}{rank}")));
     let severity = match fields.take("severityNumber") {
-        Json::String(name) if name.starts_with("SEVERITY") => levels.zip(1..).find(|(level, _)| name.ends_with(level)).map_or(0, |(_, number)| number),
+        Json::String(name) if name.starts_with("SEVERITY") => {
+            levels.zip(1..).find(|(level, _)| name.ends_with(level)).map_or(0, |(_, number)| number)
+        }
         number => integer(&number, "severityNumber")?,
     };
     Ok(LogRecord {
@@ -136,12 +172,25 @@ fn value(fields: Fields) -> Read<Value> {
         return Ok(match (key.as_str(), found) {
             ("stringValue" | "string_value", Json::String(text)) => text.into(),
             ("stringValue" | "string_value", other) => other.to_string().into(),
-            ("boolValue" | "bool_value", found) => Value::Bool(json::plain(&found).parse().map_err(|_| wrong(&key, "true or false", &found))?),
+            ("boolValue" | "bool_value", found) => {
+                Value::Bool(json::plain(&found).parse().map_err(|_| wrong(&key, "true or false", &found))?)
+            }
             // JavaScript senders write any whole number so, however large.
-            ("intValue" | "int_value", found) => integer(&found, &key).map(Value::Int).or_else(|error| found.as_f64().map(Value::Double).ok_or(error))?,
-            ("doubleValue" | "double_value", found) => Value::Double(found.as_f64().or_else(|| found.as_str()?.parse().ok()).ok_or_else(|| wrong(&key, "a number", &found))?),
-            ("bytesValue" | "bytes_value", found) => Value::Bytes(found.as_str().and_then(base64).ok_or_else(|| wrong(&key, "base64", &found))?),
-            ("arrayValue" | "array_value", found) => Value::List(Fields::of(found, &key)?.objects("values")?.into_iter().map(value).collect::<Read<_>>()?),
+            ("intValue" | "int_value", found) => {
+                integer(&found, &key).map(Value::Int).or_else(|error| found.as_f64().map(Value::Double).ok_or(error))?
+            }
+            ("doubleValue" | "double_value", found) => Value::Double(
+                found
+                    .as_f64()
+                    .or_else(|| found.as_str()?.parse().ok())
+                    .ok_or_else(|| wrong(&key, "a number", &found))?,
+            ),
+            ("bytesValue" | "bytes_value", found) => {
+                Value::Bytes(found.as_str().and_then(base64).ok_or_else(|| wrong(&key, "base64", &found))?)
+            }
+            ("arrayValue" | "array_value", found) => {
+                Value::List(Fields::of(found, &key)?.objects("values")?.into_iter().map(value).collect::<Read<_>>()?)
+            }
             ("kvlistValue" | "kvlist_value", found) => Value::Map(Fields::of(found, &key)?.attributes("values")?),
             _ => continue,
         });
@@ -163,7 +212,11 @@ impl Fields {
 
     /// Also takes `snake_case` keys, which protobuf's own JSON printers can write.
     fn take(&mut self, name: &str) -> Json {
-        let is_name = |key: &str| key == name || key.len() > name.len() && key.bytes().filter(|byte| *byte != b'_').eq(name.bytes().map(|byte| byte.to_ascii_lowercase()));
+        let is_name = |key: &str| {
+            key == name
+                || key.len() > name.len()
+                    && key.bytes().filter(|byte| *byte != b'_').eq(name.bytes().map(|byte| byte.to_ascii_lowercase()))
+        };
         self.0.iter_mut().find(|(key, _)| is_name(key)).map(|(_, value)| value.take()).unwrap_or_default()
     }
 
@@ -197,14 +250,18 @@ impl Fields {
 
     fn variant(&mut self, name: &str, names: &[&str]) -> Read<i32> {
         let found = self.take(name);
-        let named = found.as_str().and_then(|text| names.iter().position(|name| text.to_ascii_uppercase().ends_with(name)));
+        let named =
+            found.as_str().and_then(|text| names.iter().position(|name| text.to_ascii_uppercase().ends_with(name)));
         named.map_or_else(|| integer(&found, name), |at| Ok(at as i32))
     }
 
     /// Hex, or the base64 that protobuf's own JSON printers write.
     fn id(&mut self, name: &str) -> Read<Vec<u8>> {
         let text = self.text(name)?;
-        hex::decode(&text).ok().or_else(|| base64(&text).filter(|_| text.ends_with('='))).ok_or_else(|| wrong(name, "hex digits", &text.into()))
+        hex::decode(&text)
+            .ok()
+            .or_else(|| base64(&text).filter(|_| text.ends_with('=')))
+            .ok_or_else(|| wrong(name, "hex digits", &text.into()))
     }
 
     fn attributes(&mut self, name: &str) -> Read<Attributes> {

@@ -40,13 +40,32 @@ pub fn decode_protobuf(signal: Signal, body: &[u8]) -> Result<Decoded, DecodeErr
 
 fn read_resource(resource: Option<resource::v1::Resource>, schema_url: String) -> Resource {
     let resource = resource.unwrap_or_default();
-    let entities = resource.entity_refs.into_iter().map(|entity| EntityRef { schema_url: entity.schema_url, kind: entity.r#type, id_keys: entity.id_keys, description_keys: entity.description_keys });
-    Resource { attributes: attributes(resource.attributes), dropped_attributes: resource.dropped_attributes_count, entity_refs: entities.collect(), schema_url }
+    let entities = resource.entity_refs.into_iter().map(|entity| EntityRef {
+        schema_url: entity.schema_url,
+        kind: entity.r#type,
+        id_keys: entity.id_keys,
+        description_keys: entity.description_keys,
+    });
+    Resource {
+        attributes: attributes(resource.attributes),
+        dropped_attributes: resource.dropped_attributes_count,
+        entity_refs: entities.collect(),
+        schema_url,
+    }
 }
 
 fn origin(resource: &Resource, scope: Option<InstrumentationScope>, schema_url: String) -> Arc<Origin> {
     let InstrumentationScope { name, version, attributes: pairs, dropped_attributes_count } = scope.unwrap_or_default();
-    Arc::new(Origin { resource: resource.clone(), scope: Scope { name, version, attributes: attributes(pairs), dropped_attributes: dropped_attributes_count, schema_url } })
+    Arc::new(Origin {
+        resource: resource.clone(),
+        scope: Scope {
+            name,
+            version,
+            attributes: attributes(pairs),
+            dropped_attributes: dropped_attributes_count,
+            schema_url,
+        },
+    })
 }
 
 fn add_span(origin: &Arc<Origin>, span: trace::v1::Span, decoded: &mut Decoded) {
@@ -54,7 +73,12 @@ fn add_span(origin: &Arc<Origin>, span: trace::v1::Span, decoded: &mut Decoded) 
         Ok(ids) => ids,
         Err(error) => return decoded.reject("span", &span.name, error),
     };
-    let event = |event: trace::v1::span::Event| Event { time_ns: event.time_unix_nano, name: event.name, attributes: attributes(event.attributes), dropped_attributes: event.dropped_attributes_count };
+    let event = |event: trace::v1::span::Event| Event {
+        time_ns: event.time_unix_nano,
+        name: event.name,
+        attributes: attributes(event.attributes),
+        dropped_attributes: event.dropped_attributes_count,
+    };
     let link = |link: trace::v1::span::Link| Link {
         trace_id: link.trace_id,
         span_id: link.span_id,

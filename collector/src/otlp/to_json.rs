@@ -12,22 +12,43 @@ const LINE_BYTES: usize = 1 << 20;
 
 /// Writes spans and then log records, as lines that each hold one export request.
 pub fn encode_json_lines(spans: &[Span], logs: &[LogRecord], out: &mut impl io::Write) -> io::Result<()> {
-    write_lines(["resourceSpans", "scopeSpans", "spans"], spans.iter().map(|span| (&span.origin, span_to_json(span))), out)?;
-    write_lines(["resourceLogs", "scopeLogs", "logRecords"], logs.iter().map(|log| (&log.origin, log_to_json(log))), out)
+    write_lines(
+        ["resourceSpans", "scopeSpans", "spans"],
+        spans.iter().map(|span| (&span.origin, span_to_json(span))),
+        out,
+    )?;
+    write_lines(
+        ["resourceLogs", "scopeLogs", "logRecords"],
+        logs.iter().map(|log| (&log.origin, log_to_json(log))),
+        out,
+    )
 }
 
-fn write_lines<'a>([groups, scopes, list]: [&str; 3], records: impl Iterator<Item = (&'a Arc<Origin>, Json)>, out: &mut impl io::Write) -> io::Result<()> {
+fn write_lines<'a>(
+    [groups, scopes, list]: [&str; 3],
+    records: impl Iterator<Item = (&'a Arc<Origin>, Json)>,
+    out: &mut impl io::Write,
+) -> io::Result<()> {
     let mut records = records.peekable();
     while let Some((origin, first)) = records.next() {
         let Origin { resource, scope } = &**origin;
         let entities = resource.entity_refs.iter().map(|entity| pruned(json!({"schemaUrl": entity.schema_url, "type": entity.kind, "idKeys": entity.id_keys, "descriptionKeys": entity.description_keys})));
-        let resource_json = pruned(json!({"attributes": attributes(&resource.attributes), "droppedAttributesCount": resource.dropped_attributes, "entityRefs": entities.collect::<Json>()}));
-        let scope_json = pruned(json!({"name": scope.name, "version": scope.version, "attributes": attributes(&scope.attributes), "droppedAttributesCount": scope.dropped_attributes}));
+        let resource_json = pruned(
+            json!({"attributes": attributes(&resource.attributes), "droppedAttributesCount": resource.dropped_attributes, "entityRefs": entities.collect::<Json>()}),
+        );
+        let scope_json = pruned(
+            json!({"name": scope.name, "version": scope.version, "attributes": attributes(&scope.attributes), "droppedAttributesCount": scope.dropped_attributes}),
+        );
         let schema = |url: &str| if url.is_empty() { String::new() } else { format!(r#""schemaUrl":{},"#, json!(url)) };
         let (outer, inner) = (schema(&resource.schema_url), schema(&scope.schema_url));
-        let mut line = format!(r#"{{"{groups}":[{{"resource":{resource_json},{outer}"{scopes}":[{{"scope":{scope_json},{inner}"{list}":["#).into_bytes();
+        let mut line = format!(
+            r#"{{"{groups}":[{{"resource":{resource_json},{outer}"{scopes}":[{{"scope":{scope_json},{inner}"{list}":["#
+        )
+        .into_bytes();
         serde_json::to_writer(&mut line, &first)?;
-        while let Some((_, record)) = records.next_if(|(next, _)| line.len() < LINE_BYTES && (Arc::ptr_eq(next, origin) || *next == origin)) {
+        while let Some((_, record)) =
+            records.next_if(|(next, _)| line.len() < LINE_BYTES && (Arc::ptr_eq(next, origin) || *next == origin))
+        {
             line.push(b',');
             serde_json::to_writer(&mut line, &record)?;
         }
@@ -100,7 +121,9 @@ fn value(found: &Value) -> Json {
         Value::Double(_) => ("doubleValue", found.to_json()),
         Value::Int(number) => ("intValue", number.to_string().into()),
         Value::Bytes(bytes) => ("bytesValue", base64::engine::general_purpose::STANDARD.encode(bytes).into()),
-        Value::List(values) => ("arrayValue", Json::from_iter([("values", values.iter().map(value).collect::<Json>())])),
+        Value::List(values) => {
+            ("arrayValue", Json::from_iter([("values", values.iter().map(value).collect::<Json>())]))
+        }
         Value::Map(pairs) => ("kvlistValue", Json::from_iter([("values", attributes(pairs))])),
     };
     Json::from_iter([(key, content)])
@@ -108,7 +131,9 @@ fn value(found: &Value) -> Json {
 
 fn pruned(mut object: Json) -> Json {
     if let Some(fields) = object.as_object_mut() {
-        fields.retain(|_, value| !(value.is_null() || *value == 0 || *value == "" || value.as_array().is_some_and(Vec::is_empty)));
+        fields.retain(|_, value| {
+            !(value.is_null() || *value == 0 || *value == "" || value.as_array().is_some_and(Vec::is_empty))
+        });
     }
     object
 }

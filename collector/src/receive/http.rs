@@ -29,7 +29,10 @@ pub(super) async fn export(receiver: Arc<Receiver>, signal: Signal, request: Req
     match accept(&receiver, signal, request).await {
         Ok(accepted) if as_json => {
             let count = if signal == Signal::Logs { "rejectedLogRecords" } else { "rejectedSpans" };
-            let body = accepted.reason.map_or(json!({}), |reason| json!({"partialSuccess": {count: accepted.rejected.to_string(), "errorMessage": reason}}));
+            let body = accepted.reason.map_or(
+                json!({}),
+                |reason| json!({"partialSuccess": {count: accepted.rejected.to_string(), "errorMessage": reason}}),
+            );
             axum::Json(body).into_response()
         }
         Ok(accepted) => ([(header::CONTENT_TYPE, PROTOBUF)], accepted.to_protobuf()).into_response(),
@@ -43,15 +46,23 @@ pub(super) async fn export(receiver: Arc<Receiver>, signal: Signal, request: Req
 async fn accept(receiver: &Arc<Receiver>, signal: Signal, request: Request) -> Result<Accepted, Refusal> {
     let (head, body) = request.into_parts();
     let (ticket, body) = receiver.read_body(&head.headers, body).await?;
-    let (media_type, encoding) = (token(&head.headers, header::CONTENT_TYPE), token(&head.headers, header::CONTENT_ENCODING));
+    let (media_type, encoding) =
+        (token(&head.headers, header::CONTENT_TYPE), token(&head.headers, header::CONTENT_ENCODING));
     if ![JSON, PROTOBUF, "application/protobuf"].contains(&media_type.as_str()) {
-        return Err(Refusal(StatusCode::UNSUPPORTED_MEDIA_TYPE, format!("Content-Type must be {PROTOBUF} or {JSON}, not {media_type:?}")));
+        return Err(Refusal(
+            StatusCode::UNSUPPORTED_MEDIA_TYPE,
+            format!("Content-Type must be {PROTOBUF} or {JSON}, not {media_type:?}"),
+        ));
     }
     if !["", "identity", "gzip", "x-gzip"].contains(&encoding.as_str()) {
-        return Err(Refusal(StatusCode::UNSUPPORTED_MEDIA_TYPE, format!("Content-Encoding must be gzip or absent, not {encoding:?}")));
+        return Err(Refusal(
+            StatusCode::UNSUPPORTED_MEDIA_TYPE,
+            format!("Content-Encoding must be gzip or absent, not {encoding:?}"),
+        ));
     }
     let decode = move |receiver: &Receiver, ticket: &mut Ticket| {
-        let body = if encoding.ends_with("gzip") && !body.is_empty() { inflate(receiver, ticket, &body)? } else { body };
+        let body =
+            if encoding.ends_with("gzip") && !body.is_empty() { inflate(receiver, ticket, &body)? } else { body };
         Ok(if media_type == JSON { decode_json(&body)? } else { decode_protobuf(signal, &body)? })
     };
     receiver.store(signal, ticket, decode).await
@@ -60,7 +71,11 @@ async fn accept(receiver: &Arc<Receiver>, signal: Signal, request: Request) -> R
 fn inflate(receiver: &Receiver, ticket: &mut Ticket, body: &[u8]) -> Result<Vec<u8>, Refusal> {
     let (mut decoder, mut plain) = (flate2::read::MultiGzDecoder::new(body), Vec::new());
     loop {
-        let read = decoder.by_ref().take(1 << 20).read_to_end(&mut plain).map_err(|error| Refusal(StatusCode::BAD_REQUEST, format!("the body is not valid gzip: {error}")))?;
+        let read = decoder
+            .by_ref()
+            .take(1 << 20)
+            .read_to_end(&mut plain)
+            .map_err(|error| Refusal(StatusCode::BAD_REQUEST, format!("the body is not valid gzip: {error}")))?;
         if plain.len() > receiver.most_bytes() {
             return Err(receiver.too_large());
         }

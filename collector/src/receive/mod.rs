@@ -58,12 +58,19 @@ pub fn routes(sink: Arc<dyn Sink>, limits: Limits) -> Router {
         exports: Arc::new(Semaphore::new(limits.concurrent_exports.min(1 << 20))),
         told_of_metrics: AtomicBool::new(false),
     });
-    let services = [(Signal::Traces, "traces", "trace.v1.Trace"), (Signal::Logs, "logs", "logs.v1.Logs"), (Signal::Metrics, "metrics", "metrics.v1.Metrics")];
+    let services = [
+        (Signal::Traces, "traces", "trace.v1.Trace"),
+        (Signal::Logs, "logs", "logs.v1.Logs"),
+        (Signal::Metrics, "metrics", "metrics.v1.Metrics"),
+    ];
     services.into_iter().fold(Router::new(), |router, (signal, path, service)| {
         let (for_http, for_grpc) = (receiver.clone(), receiver.clone());
         router
             .route(&format!("/v1/{path}"), post(move |request: Request| http::export(for_http, signal, request)))
-            .route(&format!("/opentelemetry.proto.collector.{service}Service/Export"), post(move |request: Request| grpc::export(for_grpc, signal, request)))
+            .route(
+                &format!("/opentelemetry.proto.collector.{service}Service/Export"),
+                post(move |request: Request| grpc::export(for_grpc, signal, request)),
+            )
     })
 }
 
@@ -122,7 +129,10 @@ impl Receiver {
     }
 
     fn too_large(&self) -> Refusal {
-        let message = format!("the request is larger than {} MB; send smaller batches, or raise body_mb under [limits]", self.limits.body_mb);
+        let message = format!(
+            "the request is larger than {} MB; send smaller batches, or raise body_mb under [limits]",
+            self.limits.body_mb
+        );
         Refusal(StatusCode::PAYLOAD_TOO_LARGE, message)
     }
 
@@ -134,16 +144,22 @@ impl Receiver {
 
     /// A refused body is still read and dropped for a moment, so that its sender gets to see the answer.
     async fn read_body(&self, headers: &HeaderMap, body: Body) -> Result<(Ticket, Vec<u8>), Refusal> {
-        let declared: usize = headers.get(header::CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse().ok()).unwrap_or(0);
+        let declared: usize =
+            headers.get(header::CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse().ok()).unwrap_or(0);
         let mut frames = body.into_data_stream();
         let read = async {
             if declared > self.most_bytes() {
                 return Err(self.too_large());
             }
-            let mut ticket = Ticket { _export: self.exports.clone().try_acquire_owned().map_err(|_| Refusal::busy())?, memory: Vec::new() };
+            let mut ticket = Ticket {
+                _export: self.exports.clone().try_acquire_owned().map_err(|_| Refusal::busy())?,
+                memory: Vec::new(),
+            };
             let (mut bytes, mut reserved) = (Vec::with_capacity(declared.min(1 << 20)), 0);
             while let Some(frame) = frames.next().await {
-                bytes.extend_from_slice(&frame.map_err(|error| Refusal(StatusCode::BAD_REQUEST, format!("the body broke off: {error}")))?);
+                bytes.extend_from_slice(
+                    &frame.map_err(|error| Refusal(StatusCode::BAD_REQUEST, format!("the body broke off: {error}")))?,
+                );
                 if bytes.len() > self.most_bytes() {
                     return Err(self.too_large());
                 }
@@ -157,13 +173,20 @@ impl Receiver {
         let late = || Refusal(StatusCode::REQUEST_TIMEOUT, format!("the body took more than {seconds} s to arrive"));
         let outcome = tokio::time::timeout(Duration::from_secs(seconds), read).await.map_err(|_| late())?;
         if outcome.is_err() {
-            let _ = tokio::time::timeout(Duration::from_secs(1), async { while let Some(Ok(_)) = frames.next().await {} }).await;
+            let _ =
+                tokio::time::timeout(Duration::from_secs(1), async { while let Some(Ok(_)) = frames.next().await {} })
+                    .await;
         }
         outcome
     }
 
     /// Decodes and stores, off the async workers.
-    async fn store(self: &Arc<Self>, signal: Signal, mut ticket: Ticket, decode: impl FnOnce(&Self, &mut Ticket) -> Result<Decoded, Refusal> + Send + 'static) -> Result<Accepted, Refusal> {
+    async fn store(
+        self: &Arc<Self>,
+        signal: Signal,
+        mut ticket: Ticket,
+        decode: impl FnOnce(&Self, &mut Ticket) -> Result<Decoded, Refusal> + Send + 'static,
+    ) -> Result<Accepted, Refusal> {
         if signal == Signal::Metrics {
             if !self.told_of_metrics.swap(true, Ordering::Relaxed) {
                 tracing::info!("metrics are accepted and dropped: Backtrail keeps traces and logs");
@@ -188,7 +211,11 @@ impl Receiver {
 
 impl From<DecodeError> for Refusal {
     fn from(error: DecodeError) -> Self {
-        let status = if matches!(error, DecodeError::TooManyItems) { StatusCode::PAYLOAD_TOO_LARGE } else { StatusCode::BAD_REQUEST };
+        let status = if matches!(error, DecodeError::TooManyItems) {
+            StatusCode::PAYLOAD_TOO_LARGE
+        } else {
+            StatusCode::BAD_REQUEST
+        };
         Self(status, backtrail_domain::text::clip(&error.to_string(), 1000).into_owned())
     }
 }
@@ -197,7 +224,10 @@ impl Accepted {
     /// The responses of all three signals have this one shape.
     fn to_protobuf(&self) -> Vec<u8> {
         use opentelemetry_proto::tonic::collector::trace::v1::{ExportTracePartialSuccess, ExportTraceServiceResponse};
-        let partial_success = self.reason.clone().map(|error_message| ExportTracePartialSuccess { rejected_spans: self.rejected as i64, error_message });
+        let partial_success = self
+            .reason
+            .clone()
+            .map(|error_message| ExportTracePartialSuccess { rejected_spans: self.rejected as i64, error_message });
         prost::Message::encode_to_vec(&ExportTraceServiceResponse { partial_success })
     }
 }

@@ -46,8 +46,14 @@ impl Redactor {
     /// With the same salt, a secret always gets the same placeholder. Without knowing the salt,
     /// nobody can test a guess against one.
     pub fn new(redaction: &Redaction, salt: &[u8]) -> Result<Self, String> {
-        let compile = |pattern: &String| Regex::new(pattern).map_err(|error| format!("the redaction pattern {pattern:?} is wrong: {error}"));
-        Ok(Self { mode: redaction.mode, patterns: redaction.patterns.iter().map(compile).collect::<Result<_, _>>()?, salt: salt.to_vec() })
+        let compile = |pattern: &String| {
+            Regex::new(pattern).map_err(|error| format!("the redaction pattern {pattern:?} is wrong: {error}"))
+        };
+        Ok(Self {
+            mode: redaction.mode,
+            patterns: redaction.patterns.iter().map(compile).collect::<Result<_, _>>()?,
+            salt: salt.to_vec(),
+        })
     }
 
     pub fn redact(&self, batch: &mut Batch) {
@@ -56,7 +62,9 @@ impl Redactor {
         }
         let without_content = self.mode == RedactionMode::Content;
         let mut last: Option<(Arc<Origin>, Arc<Origin>)> = None;
-        for origin in batch.spans.iter_mut().map(|span| &mut span.origin).chain(batch.logs.iter_mut().map(|log| &mut log.origin)) {
+        for origin in
+            batch.spans.iter_mut().map(|span| &mut span.origin).chain(batch.logs.iter_mut().map(|log| &mut log.origin))
+        {
             last.take_if(|(sent, _)| !Arc::ptr_eq(sent, origin));
             *origin = last.get_or_insert_with(|| (origin.clone(), self.origin(origin))).1.clone();
         }
@@ -64,16 +72,24 @@ impl Redactor {
             if without_content {
                 span.status.message.clear();
             }
-            for text in [&mut span.name, &mut span.status.message].into_iter().chain(span.events.iter_mut().map(|event| &mut event.name)) {
+            for text in [&mut span.name, &mut span.status.message]
+                .into_iter()
+                .chain(span.events.iter_mut().map(|event| &mut event.name))
+            {
                 if let Some(clean) = self.text(text, true) {
                     *text = clean;
                 }
             }
-            let nested = span.events.iter_mut().map(|event| &mut event.attributes).chain(span.links.iter_mut().map(|link| &mut link.attributes));
+            let nested = span
+                .events
+                .iter_mut()
+                .map(|event| &mut event.attributes)
+                .chain(span.links.iter_mut().map(|link| &mut link.attributes));
             nested.chain([&mut span.attributes]).for_each(|attributes| self.attributes(attributes));
         }
         for log in &mut batch.logs {
-            let names_an_event = log.body.text().is_some_and(|text| text.starts_with("claude_code.") && !text.contains(' '));
+            let names_an_event =
+                log.body.text().is_some_and(|text| text.starts_with("claude_code.") && !text.contains(' '));
             if without_content && !names_an_event {
                 log.body = Value::Empty;
             }
@@ -103,8 +119,15 @@ impl Redactor {
         match value {
             Value::Text(text) => {
                 let text = text.joined();
-                let is_credential = self.mode != RedactionMode::Off && secrets::is_credential(key) && !text.is_empty() && !text.starts_with(OPENING);
-                if let Some(clean) = if is_credential { Some(self.placeholder("credential", &text)) } else { self.text(&text, !is_id(key)) } {
+                let is_credential = self.mode != RedactionMode::Off
+                    && secrets::is_credential(key)
+                    && !text.is_empty()
+                    && !text.starts_with(OPENING);
+                if let Some(clean) = if is_credential {
+                    Some(self.placeholder("credential", &text))
+                } else {
+                    self.text(&text, !is_id(key))
+                } {
                     *value = clean.into();
                 }
             }
@@ -121,7 +144,8 @@ impl Redactor {
 
     /// `None` when there is nothing to remove.
     fn text(&self, text: &str, with_patterns: bool) -> Option<String> {
-        let without_secrets = (self.mode != RedactionMode::Off).then(|| self.replace(text, secrets::find(text))).flatten();
+        let without_secrets =
+            (self.mode != RedactionMode::Off).then(|| self.replace(text, secrets::find(text))).flatten();
         if !with_patterns || self.patterns.is_empty() {
             return without_secrets;
         }
@@ -135,9 +159,15 @@ impl Redactor {
         }
         self.patterns.iter().fold(None, |clean: Option<String>, pattern| {
             let text = clean.as_deref().unwrap_or(text);
-            let in_placeholder = |at: usize| text[..text.floor_char_boundary(at + OPENING.len())].rfind(OPENING).is_some_and(|start| start <= at && !text[start..at].contains(']'));
+            let in_placeholder = |at: usize| {
+                text[..text.floor_char_boundary(at + OPENING.len())]
+                    .rfind(OPENING)
+                    .is_some_and(|start| start <= at && !text[start..at].contains(']'))
+            };
             let has_placeholder = text.contains(OPENING);
-            let found = pattern.find_iter(text).filter(|found| !(found.is_empty() || has_placeholder && in_placeholder(found.start())));
+            let found = pattern
+                .find_iter(text)
+                .filter(|found| !(found.is_empty() || has_placeholder && in_placeholder(found.start())));
             self.replace(text, found.map(|found| ("pattern", found.range()))).or(clean)
         })
     }
@@ -146,11 +176,17 @@ impl Redactor {
         match value {
             Json::Array(items) => items.iter_mut().filter_map(|item| self.within_json(item).then_some(())).count() > 0,
             Json::Object(fields) => {
-                let is_call = fields.get("type").and_then(Json::as_str).is_some_and(|kind| kind.contains("tool") || kind.contains("function"));
-                let content = fields.iter_mut().filter(|(key, _)| !(is_call && *key == "id" || is_id(key) && *key != "id"));
+                let is_call = fields
+                    .get("type")
+                    .and_then(Json::as_str)
+                    .is_some_and(|kind| kind.contains("tool") || kind.contains("function"));
+                let content =
+                    fields.iter_mut().filter(|(key, _)| !(is_call && *key == "id" || is_id(key) && *key != "id"));
                 content.filter_map(|(_, value)| self.within_json(value).then_some(())).count() > 0
             }
-            Json::String(_) | Json::Number(_) => self.by_patterns(&json::plain(value)).map(|clean| *value = clean.into()).is_some(),
+            Json::String(_) | Json::Number(_) => {
+                self.by_patterns(&json::plain(value)).map(|clean| *value = clean.into()).is_some()
+            }
             _ => false,
         }
     }
@@ -165,12 +201,27 @@ impl Redactor {
     }
 
     fn placeholder(&self, kind: &str, secret: &str) -> String {
-        format!("{OPENING}{kind}:{}]", hex::encode(&Sha256::new().chain_update(&self.salt).chain_update(secret).finalize()[..4]))
+        format!(
+            "{OPENING}{kind}:{}]",
+            hex::encode(&Sha256::new().chain_update(&self.salt).chain_update(secret).finalize()[..4])
+        )
     }
 }
 
 /// The ids that join records to one another.
 fn is_id(key: &str) -> bool {
-    let endings = ["call.id", "call_id", "Call.id", "CallId", "tool_use_id", "response.id", "conversation.id", "session.id", "prompt.id", "tool.id", "request_id"];
+    let endings = [
+        "call.id",
+        "call_id",
+        "Call.id",
+        "CallId",
+        "tool_use_id",
+        "response.id",
+        "conversation.id",
+        "session.id",
+        "prompt.id",
+        "tool.id",
+        "request_id",
+    ];
     endings.iter().any(|ending| key.ends_with(ending)) || [names::KEY, names::LINK].contains(&key)
 }

@@ -43,7 +43,12 @@ impl AgentFile {
 
     /// Connects to the MCP servers, and takes the model's address and key from the environment.
     pub fn connect(&self) -> Result<Agent> {
-        self.connect_with(&|file| Ok(std::sync::Arc::new(HttpModel::from_env(file.keys.model.provider)?.timeout(file.seconds(&file.keys.model.timeout_seconds, 300)?))))
+        self.connect_with(&|file| {
+            Ok(std::sync::Arc::new(
+                HttpModel::from_env(file.keys.model.provider)?
+                    .timeout(file.seconds(&file.keys.model.timeout_seconds, 300)?),
+            ))
+        })
     }
 
     /// As [`Self::connect`], with `model` in place of the provider's.
@@ -52,9 +57,18 @@ impl AgentFile {
     }
 
     fn connect_with(&self, model_of: &dyn Fn(&Self) -> Result<std::sync::Arc<dyn crate::Model>>) -> Result<Agent> {
-        fn give_models(file: &AgentFile, agent: &mut Agent, model_of: &dyn Fn(&AgentFile) -> Result<std::sync::Arc<dyn crate::Model>>) -> Result<()> {
+        fn give_models(
+            file: &AgentFile,
+            agent: &mut Agent,
+            model_of: &dyn Fn(&AgentFile) -> Result<std::sync::Arc<dyn crate::Model>>,
+        ) -> Result<()> {
             agent.model = model_of(file)?;
-            file.agents.iter().try_for_each(|inner| agent.agents.get_mut(inner.keys.name.get_ref()).map_or(Ok(()), |agent| give_models(inner, agent, model_of)))
+            file.agents.iter().try_for_each(|inner| {
+                agent
+                    .agents
+                    .get_mut(inner.keys.name.get_ref())
+                    .map_or(Ok(()), |agent| give_models(inner, agent, model_of))
+            })
         }
         model_of(self)?;
         let mut agent = self.build(true)?;
@@ -63,23 +77,41 @@ impl AgentFile {
     }
 
     fn read(path: &Path, within: &[&Path]) -> Result<Self> {
-        let fault = |line, message: String, hint: &str| HarnessError::AgentFile { path: path.to_owned(), line, message, hint: hint.to_owned() };
-        let unreadable = |error: std::io::Error| fault(None, error.to_string(), "give the path of a TOML agent file, saved as UTF-8");
-        let (text, whole_path) = (std::fs::read_to_string(path).map_err(unreadable)?, path.canonicalize().map_err(unreadable)?);
+        let fault = |line, message: String, hint: &str| HarnessError::AgentFile {
+            path: path.to_owned(),
+            line,
+            message,
+            hint: hint.to_owned(),
+        };
+        let unreadable = |error: std::io::Error| {
+            fault(None, error.to_string(), "give the path of a TOML agent file, saved as UTF-8")
+        };
+        let (text, whole_path) =
+            (std::fs::read_to_string(path).map_err(unreadable)?, path.canonicalize().map_err(unreadable)?);
         if within.contains(&whole_path.as_path()) {
             return Err(fault(None, "the agent is its own sub-agent".to_owned(), "remove it from [[agents]]"));
         }
         let keys: Keys = toml::from_str(&text).map_err(|error| {
             let hint = match error.message() {
-                message if message.contains("unknown field") => "check the spelling, and that the key stands above any [table] it does not belong to",
-                message if message.contains("expected a sequence") => r#"write a command as a list, such as ["python3", "tool.py"]"#,
-                message if message.contains("missing field") => "an agent needs `name`, and [model] with `provider` and `name`; a tool needs `name` and `command`",
+                message if message.contains("unknown field") => {
+                    "check the spelling, and that the key stands above any [table] it does not belong to"
+                }
+                message if message.contains("expected a sequence") => {
+                    r#"write a command as a list, such as ["python3", "tool.py"]"#
+                }
+                message if message.contains("missing field") => {
+                    "an agent needs `name`, and [model] with `provider` and `name`; a tool needs `name` and `command`"
+                }
                 _ => "docs/harness.md lists every key with its type",
             };
             fault(error.span().map(|span| line_at(&text, span)), error.message().to_owned(), hint)
         })?;
         let within = [within, &[&whole_path]].concat();
-        let agents = keys.agents.iter().map(|agent| Self::read(&whole_path.with_file_name(agent.file.get_ref()), &within)).collect::<Result<_>>()?;
+        let agents = keys
+            .agents
+            .iter()
+            .map(|agent| Self::read(&whole_path.with_file_name(agent.file.get_ref()), &within))
+            .collect::<Result<_>>()?;
         Ok(Self { path: whole_path, text, keys, agents })
     }
 
@@ -87,23 +119,54 @@ impl AgentFile {
     fn build(&self, with_servers: bool) -> Result<Agent> {
         let keys = &self.keys;
         let no_model = |_: &Request| Err(ModelFailure::new(Some(400), "no model is connected"));
-        let mut agent = Agent::new(keys.name.get_ref(), &keys.instructions, &keys.model.name, no_model).retries(keys.retries);
+        let mut agent =
+            Agent::new(keys.name.get_ref(), &keys.instructions, &keys.model.name, no_model).retries(keys.retries);
         self.set_policies(&mut agent.definition)?;
         let mut names = HashSet::from(["read_output".to_owned()]);
         let mut claim = |name: &str, span: Range<usize>| {
-            if !(1..=64).contains(&name.len()) || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte)) {
-                return Err(self.fault(span, format!("{name:?} cannot be a tool's name"), "use up to 64 letters, digits, _ and -"));
+            if !(1..=64).contains(&name.len())
+                || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+            {
+                return Err(self.fault(
+                    span,
+                    format!("{name:?} cannot be a tool's name"),
+                    "use up to 64 letters, digits, _ and -",
+                ));
             }
-            if names.insert(name.to_owned()) { Ok(()) } else { Err(self.fault(span, format!("the name {name} is taken"), "give each tool and sub-agent a name of its own")) }
+            if names.insert(name.to_owned()) {
+                Ok(())
+            } else {
+                Err(self.fault(
+                    span,
+                    format!("the name {name} is taken"),
+                    "give each tool and sub-agent a name of its own",
+                ))
+            }
         };
         for tool in &keys.tools {
             claim(tool.name.get_ref(), tool.name.span())?;
-            if let Some((schema, Err(error))) = tool.parameters.as_ref().map(|schema| (schema, jsonschema::validator_for(schema.get_ref()))) {
-                return Err(self.fault(schema.span(), format!("`parameters` is not a JSON Schema: {error}"), r#"write it as { type = "object", properties = { id = { type = "string" } } }"#));
+            if let Some((schema, Err(error))) =
+                tool.parameters.as_ref().map(|schema| (schema, jsonschema::validator_for(schema.get_ref())))
+            {
+                return Err(self.fault(
+                    schema.span(),
+                    format!("`parameters` is not a JSON Schema: {error}"),
+                    r#"write it as { type = "object", properties = { id = { type = "string" } } }"#,
+                ));
             }
-            let parameters = tool.parameters.as_ref().map_or(json!({"type": "object", "properties": {}}), |schema| schema.get_ref().clone());
-            let built = Tool::new(tool.name.get_ref(), &tool.description, parameters, self.program(&tool.command)?).effect(tool.effect).approval(tool.approval).timeout(self.seconds(&tool.timeout_seconds, 60)?);
-            agent = agent.tool(tool.lookup.iter().try_fold(built, |built, lookup| Ok::<_, HarnessError>(built.lookup(self.program(lookup)?)))?);
+            let parameters = tool
+                .parameters
+                .as_ref()
+                .map_or(json!({"type": "object", "properties": {}}), |schema| schema.get_ref().clone());
+            let built = Tool::new(tool.name.get_ref(), &tool.description, parameters, self.program(&tool.command)?)
+                .effect(tool.effect)
+                .approval(tool.approval)
+                .timeout(self.seconds(&tool.timeout_seconds, 60)?);
+            agent = agent.tool(
+                tool.lookup
+                    .iter()
+                    .try_fold(built, |built, lookup| Ok::<_, HarnessError>(built.lookup(self.program(lookup)?)))?,
+            );
         }
         for (listed, file) in keys.agents.iter().zip(&self.agents) {
             claim(file.keys.name.get_ref(), listed.file.span())?;
@@ -123,7 +186,11 @@ impl AgentFile {
             agent = agent.after_tool(self.program(hook)?);
         }
         if let Some(verify) = &keys.verify {
-            agent = agent.verify(self.program(&verify.command)?, verify.attempts.unwrap_or(3), self.seconds(&verify.timeout_seconds, 600)?);
+            agent = agent.verify(
+                self.program(&verify.command)?,
+                verify.attempts.unwrap_or(3),
+                self.seconds(&verify.timeout_seconds, 600)?,
+            );
         }
         agent.source = Some((self.path.clone(), self.digest()));
         Ok(agent)
@@ -154,23 +221,43 @@ impl AgentFile {
     fn transport(&self, server: &ServerKeys) -> Result<Transport> {
         match (&server.command, &server.url) {
             (Some(command), None) => Ok(Transport::Stdio(self.program(command)?)),
-            (None, Some(url)) => Ok(Transport::Http { url: url.clone(), token: server.token_env.as_deref().and_then(crate::model::variable) }),
-            _ => Err(self.fault(server.name.span(), "an MCP server needs either `command` or `url`".to_owned(), "use `command` for stdio, `url` for streamable HTTP")),
+            (None, Some(url)) => Ok(Transport::Http {
+                url: url.clone(),
+                token: server.token_env.as_deref().and_then(crate::model::variable),
+            }),
+            _ => Err(self.fault(
+                server.name.span(),
+                "an MCP server needs either `command` or `url`".to_owned(),
+                "use `command` for stdio, `url` for streamable HTTP",
+            )),
         }
     }
 
     fn tools_of(&self, server: &ServerKeys, transport: Transport) -> Result<Vec<Tool>> {
         let fault = |message, hint| self.fault(server.name.span(), message, hint);
         let name = server.name.get_ref();
-        let tools = mcp::connect(transport).map_err(|cause| fault(format!("MCP server {name} cannot be used: {cause}"), "check that it starts, or answers at its URL"))?;
+        let tools = mcp::connect(transport).map_err(|cause| {
+            fault(format!("MCP server {name} cannot be used: {cause}"), "check that it starts, or answers at its URL")
+        })?;
         // A misspelt name would let a tool run unasked.
-        if let Some(stray) = server.approval.iter().chain(server.effects.keys()).find(|named| tools.iter().all(|tool| tool.definition.name != **named)) {
-            return Err(fault(format!("MCP server {name} has no tool {stray}"), "check the names in `approval` and `effects`"));
+        if let Some(stray) = server
+            .approval
+            .iter()
+            .chain(server.effects.keys())
+            .find(|named| tools.iter().all(|tool| tool.definition.name != **named))
+        {
+            return Err(fault(
+                format!("MCP server {name} has no tool {stray}"),
+                "check the names in `approval` and `effects`",
+            ));
         }
         let timeout = self.seconds(&server.timeout_seconds, 60)?;
         let configure = |mut tool: Tool| {
             tool.definition.server = Some(name.clone());
-            let (effect, approval) = (server.effects.get(&tool.definition.name).copied().unwrap_or_default(), server.approval.contains(&tool.definition.name));
+            let (effect, approval) = (
+                server.effects.get(&tool.definition.name).copied().unwrap_or_default(),
+                server.approval.contains(&tool.definition.name),
+            );
             tool.effect(effect).approval(approval).timeout(timeout)
         };
         Ok(tools.into_iter().map(configure).collect())
@@ -178,7 +265,11 @@ impl AgentFile {
 
     fn program(&self, words: &Words) -> Result<Program> {
         if words.get_ref().first().is_none_or(String::is_empty) {
-            return Err(self.fault(words.span(), "the command is empty".to_owned(), r#"name a program, such as ["python3", "tool.py"]"#));
+            return Err(self.fault(
+                words.span(),
+                "the command is empty".to_owned(),
+                r#"name a program, such as ["python3", "tool.py"]"#,
+            ));
         }
         Ok(Program { words: words.get_ref().clone(), folder: self.path.parent().unwrap_or(Path::new(".")).to_owned() })
     }
@@ -186,8 +277,15 @@ impl AgentFile {
     fn seconds(&self, given: &Seconds, default: u64) -> Result<Duration> {
         const YEAR: f64 = 31_536_000.0;
         let Some(given) = given else { return Ok(Duration::from_secs(default)) };
-        let valid = Some(*given.get_ref()).filter(|seconds| *seconds > 0.0 && *seconds <= YEAR).map(Duration::from_secs_f64);
-        valid.ok_or_else(|| self.fault(given.span(), format!("{} is no length of time", given.get_ref()), "give seconds above 0, up to a year"))
+        let valid =
+            Some(*given.get_ref()).filter(|seconds| *seconds > 0.0 && *seconds <= YEAR).map(Duration::from_secs_f64);
+        valid.ok_or_else(|| {
+            self.fault(
+                given.span(),
+                format!("{} is no length of time", given.get_ref()),
+                "give seconds above 0, up to a year",
+            )
+        })
     }
 
     fn digest(&self) -> String {
@@ -195,7 +293,12 @@ impl AgentFile {
     }
 
     fn fault(&self, span: Range<usize>, message: String, hint: &str) -> HarnessError {
-        HarnessError::AgentFile { path: self.path.clone(), line: Some(line_at(&self.text, span)), message, hint: hint.to_owned() }
+        HarnessError::AgentFile {
+            path: self.path.clone(),
+            line: Some(line_at(&self.text, span)),
+            message,
+            hint: hint.to_owned(),
+        }
     }
 }
 

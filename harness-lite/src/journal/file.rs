@@ -49,10 +49,10 @@ impl JournalFile {
         Ok((Self { path: path.to_owned(), file, lines: lines.len(), unwritten, broken: false }, lines))
     }
 
-
     pub(super) fn add(&mut self, time_ns: u64, record: &Record) -> Result<()> {
         self.lines += 1;
-        let line = serde_json::to_string(&Line { seq: self.lines, time_ns, record }).map_err(|error| at(&self.path)(error.into()))?;
+        let line = serde_json::to_string(&Line { seq: self.lines, time_ns, record })
+            .map_err(|error| at(&self.path)(error.into()))?;
         let body = &line[..line.len() - 1];
         self.unwritten.extend(format!("{body}{CHECKSUM}{}\"}}\n", checksum(body)).as_bytes());
         Ok(())
@@ -62,7 +62,10 @@ impl JournalFile {
         if std::mem::replace(&mut self.broken, true) {
             return Err(at(&self.path)(std::io::Error::other("an earlier write failed")));
         }
-        self.file.write_all(&std::mem::take(&mut self.unwritten)).and_then(|()| if sync { self.file.sync_data() } else { Ok(()) }).map_err(at(&self.path))?;
+        self.file
+            .write_all(&std::mem::take(&mut self.unwritten))
+            .and_then(|()| if sync { self.file.sync_data() } else { Ok(()) })
+            .map_err(at(&self.path))?;
         self.broken = false;
         Ok(())
     }
@@ -79,11 +82,16 @@ fn parse(path: &Path, bytes: &[u8]) -> Result<(Vec<Line<Record>>, usize)> {
     for raw in bytes.split_inclusive(|byte| *byte == b'\n') {
         let number = lines.len() + 1;
         let damaged = |cause: String| HarnessError::Damaged { path: path.to_owned(), line: number, cause };
-        let format = (number == 1).then(|| serde_json::from_slice::<serde_json::Value>(raw).ok()?["format"].as_u64()).flatten();
+        let format =
+            (number == 1).then(|| serde_json::from_slice::<serde_json::Value>(raw).ok()?["format"].as_u64()).flatten();
         if let Some(found) = format.filter(|found| *found > FORMAT) {
             return Err(HarnessError::Newer { path: path.to_owned(), found });
         }
-        let is_intact = |text: &&str| text.trim_end().rsplit_once(CHECKSUM).is_some_and(|(body, sum)| sum.strip_suffix("\"}") == Some(&checksum(body)));
+        let is_intact = |text: &&str| {
+            text.trim_end()
+                .rsplit_once(CHECKSUM)
+                .is_some_and(|(body, sum)| sum.strip_suffix("\"}") == Some(&checksum(body)))
+        };
         let Some(text) = str::from_utf8(raw).ok().filter(is_intact) else {
             // A finished line may be an intent whose effect took place, so it is never dropped.
             if raw.ends_with(b"\n") {

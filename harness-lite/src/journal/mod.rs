@@ -11,11 +11,11 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use backtrail_domain::TraceId;
 use serde::Deserialize;
 
+use self::file::JournalFile;
 pub(crate) use self::file::{lock_within, private_file, sync_folder_of};
 pub(crate) use self::record::Record;
 pub(crate) use self::state::Stage;
 pub use self::state::{Pending, RunState};
-use self::file::JournalFile;
 use crate::Effect;
 use crate::error::Result;
 

@@ -14,27 +14,85 @@ pub(crate) const FORMAT: u64 = 1;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub(crate) enum Record {
-    Opened { format: u64, run: TraceId, opening: Opening, link: Option<RunLink> },
+    Opened {
+        format: u64,
+        run: TraceId,
+        opening: Opening,
+        link: Option<RunLink>,
+    },
     /// A process begins to drive the run.
-    Started { agent_file: Option<PathBuf>, digest: String, destinations: Vec<String> },
+    Started {
+        agent_file: Option<PathBuf>,
+        digest: String,
+        destinations: Vec<String>,
+    },
     /// Definitions are numbered from 1 in the order that they appear.
-    Defined { definition: Box<Definition> },
-    ModelAsked { key: String, request: Box<Asked> },
-    AttemptFailed { key: String, error: String },
-    ModelAnswered { key: String, place: Place, answer: Result<Reply, ModelError>, replayed: bool },
-    ApprovalAsked { call: ToolEffect, arguments: Json, digest: String },
-    Decided { key: String, digest: String, approved: bool, reason: Option<String> },
+    Defined {
+        definition: Box<Definition>,
+    },
+    ModelAsked {
+        key: String,
+        request: Box<Asked>,
+    },
+    AttemptFailed {
+        key: String,
+        error: String,
+    },
+    ModelAnswered {
+        key: String,
+        place: Place,
+        answer: Result<Reply, ModelError>,
+        replayed: bool,
+    },
+    ApprovalAsked {
+        call: ToolEffect,
+        arguments: Json,
+        digest: String,
+    },
+    Decided {
+        key: String,
+        digest: String,
+        approved: bool,
+        reason: Option<String>,
+    },
     /// `arguments` are those after the hook. A call to a sub-agent has an empty key.
-    ToolIntended { call: ToolEffect, place: Place, arguments: Json, idempotency_key: String },
+    ToolIntended {
+        call: ToolEffect,
+        place: Place,
+        arguments: Json,
+        idempotency_key: String,
+    },
     /// The call did not take place, so it may be made.
-    NotHappened { key: String, says: String },
+    NotHappened {
+        key: String,
+        says: String,
+    },
     /// The outcome before the hook has seen it. `says` names who settled a call in doubt.
-    ToolReturned { key: String, outcome: ToolOutcome, says: Option<String> },
-    ToolFinished { call: ToolEffect, place: Place, outcome: ToolOutcome, replayed: bool },
-    Verified { key: String, place: Place, complaint: Option<String>, replayed: bool },
-    Ended { ending: Ending },
+    ToolReturned {
+        key: String,
+        outcome: ToolOutcome,
+        says: Option<String>,
+    },
+    ToolFinished {
+        call: ToolEffect,
+        place: Place,
+        outcome: ToolOutcome,
+        replayed: bool,
+    },
+    Verified {
+        key: String,
+        place: Place,
+        complaint: Option<String>,
+        replayed: bool,
+    },
+    Ended {
+        ending: Ending,
+    },
     /// So many of the run's spans have reached the destination.
-    Exported { destination: String, spans: usize },
+    Exported {
+        destination: String,
+        spans: usize,
+    },
 }
 
 /// Who made a step, under which definition, and when it began.

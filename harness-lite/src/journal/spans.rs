@@ -4,7 +4,10 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use backtrail_domain::{Attributes, Event, Json, Message, ModelError, Outcome, Reply, Role, RunLink, Span, SpanId, Text, TraceId, Value, json, names};
+use backtrail_domain::{
+    Attributes, Event, Json, Message, ModelError, Outcome, Reply, Role, RunLink, Span, SpanId, Text, TraceId, Value,
+    json, names,
+};
 use serde_json::json;
 
 use super::record::{Asked, Place, Record, lane_of};
@@ -47,7 +50,19 @@ struct Begun {
 impl SpanLog {
     pub(super) fn new(run: TraceId) -> Self {
         let origin = Arc::new(backtrail_domain::Origin::new("backtrail-harness", "backtrail.harness"));
-        Self { spans: Vec::new(), run, origin, opening: Opening::default(), link: None, segment: 0, segment_start_ns: 0, definitions: 0, agent: Default::default(), lanes: HashMap::new(), steps: HashMap::new() }
+        Self {
+            spans: Vec::new(),
+            run,
+            origin,
+            opening: Opening::default(),
+            link: None,
+            segment: 0,
+            segment_start_ns: 0,
+            definitions: 0,
+            agent: Default::default(),
+            lanes: HashMap::new(),
+            steps: HashMap::new(),
+        }
     }
 
     pub(super) fn apply(&mut self, now: u64, record: &Record, previous_ns: u64) {
@@ -59,24 +74,40 @@ impl SpanLog {
             Record::AttemptFailed { key, error } => self.event(now, key, "attempt_failed", error).attempts += 1,
             Record::ModelAnswered { key, place, answer, replayed } => self.chat(now, key, place, answer, *replayed),
             Record::ApprovalAsked { call, digest, .. } => _ = self.event(now, &call.key, "approval_asked", digest),
-            Record::Decided { key, approved, reason, .. } => _ = self.event(now, key, if *approved { "approved" } else { "denied" }, reason.as_deref().unwrap_or_default()),
+            Record::Decided { key, approved, reason, .. } => {
+                _ = self.event(
+                    now,
+                    key,
+                    if *approved { "approved" } else { "denied" },
+                    reason.as_deref().unwrap_or_default(),
+                )
+            }
             Record::ToolIntended { call, place, arguments, idempotency_key } => {
                 if self.steps.get(&call.key).is_some_and(|begun| begun.idempotency_key.is_some()) {
                     self.event(now, &call.key, "attempted_again", "the earlier attempt left no outcome").attempts += 1;
                 }
                 let begun = self.steps.entry(call.key.clone()).or_default();
-                (begun.arguments, begun.idempotency_key) = (Some(arguments.clone()), Some(idempotency_key.clone()).filter(|key| !key.is_empty()));
+                (begun.arguments, begun.idempotency_key) =
+                    (Some(arguments.clone()), Some(idempotency_key.clone()).filter(|key| !key.is_empty()));
                 begun.delegated_ns = begun.delegated_ns.or(idempotency_key.is_empty().then_some(place.start_ns));
             }
-            Record::NotHappened { key, says } => _ = self.event(now, key, "reconciled", &format!("{says} says that it did not happen")),
-            Record::ToolReturned { key, says: Some(says), .. } => _ = self.event(now, key, "reconciled", &format!("{says} says that it happened")),
+            Record::NotHappened { key, says } => {
+                _ = self.event(now, key, "reconciled", &format!("{says} says that it did not happen"))
+            }
+            Record::ToolReturned { key, says: Some(says), .. } => {
+                _ = self.event(now, key, "reconciled", &format!("{says} says that it happened"))
+            }
             Record::ToolFinished { call, place, outcome, replayed } => self.tool(now, call, place, outcome, *replayed),
             Record::Verified { key, place, complaint, replayed } => {
-                let span = self.step(now, key, place, "verify".to_owned(), *replayed).with_some(names::FEEDBACK, complaint.as_deref());
+                let span = self
+                    .step(now, key, place, "verify".to_owned(), *replayed)
+                    .with_some(names::FEEDBACK, complaint.as_deref());
                 self.spans.push(if complaint.is_some() { span.failed("the answer failed verification") } else { span });
             }
             // The end of a life that crashed is written by the next one.
-            Record::Ended { ending } => self.segment(if ending.outcome == Outcome::Incomplete { previous_ns } else { now }, ending),
+            Record::Ended { ending } => {
+                self.segment(if ending.outcome == Outcome::Incomplete { previous_ns } else { now }, ending)
+            }
             Record::ToolReturned { .. } | Record::Exported { .. } => {}
         }
     }
@@ -99,12 +130,20 @@ impl SpanLog {
 
     fn step(&self, now: u64, key: &str, place: &Place, name: String, replayed: bool) -> Span {
         let span = self.span("step", key, name).under(self.parent(key)).during(place.start_ns, now.max(place.start_ns));
-        span.with(names::KEY, key).with(names::DEFINED_BY, u64::from(place.defined_by)).with_some(names::REPLAYED, replayed.then_some(true)).with("gen_ai.agent.name", place.agent.as_str())
+        span.with(names::KEY, key)
+            .with(names::DEFINED_BY, u64::from(place.defined_by))
+            .with_some(names::REPLAYED, replayed.then_some(true))
+            .with("gen_ai.agent.name", place.agent.as_str())
     }
 
     fn event(&mut self, time_ns: u64, key: &str, name: &str, detail: &str) -> &mut Begun {
         let begun = self.steps.entry(key.to_owned()).or_default();
-        begun.events.push(Event { time_ns, name: name.to_owned(), attributes: Attributes::from([("detail", detail.into())]), dropped_attributes: 0 });
+        begun.events.push(Event {
+            time_ns,
+            name: name.to_owned(),
+            attributes: Attributes::from([("detail", detail.into())]),
+            dropped_attributes: 0,
+        });
         begun
     }
 
@@ -122,21 +161,36 @@ impl SpanLog {
     fn marker(&mut self, now: u64, definition: &Definition) {
         self.definitions += 1;
         self.agent = (definition.name.clone(), definition.max_turns);
-        let span = self.span("marker", &self.definitions.to_string(), "start".to_owned()).under(self.parent("")).during(now, now);
+        let span = self
+            .span("marker", &self.definitions.to_string(), "start".to_owned())
+            .under(self.parent(""))
+            .during(now, now);
         let opening = (self.definitions == 1).then(|| json!(self.opening).to_string());
-        self.spans.push(self.described(span).with(names::DEFINED_BY, self.definitions).with(names::DEFINITION, json!(definition).to_string()).with_some(names::OPENING, opening));
+        self.spans.push(
+            self.described(span)
+                .with(names::DEFINED_BY, self.definitions)
+                .with(names::DEFINITION, json!(definition).to_string())
+                .with_some(names::OPENING, opening),
+        );
     }
 
     fn segment(&mut self, now: u64, ending: &Ending) {
-        let span = self.span("segment", &self.segment.to_string(), format!("invoke_agent {}", self.agent.0)).during(self.segment_start_ns, now);
+        let span = self
+            .span("segment", &self.segment.to_string(), format!("invoke_agent {}", self.agent.0))
+            .during(self.segment_start_ns, now);
         let span = self
             .described(span.with("gen_ai.operation.name", "invoke_agent"))
             .with(names::OUTCOME, ending.outcome.as_str())
             .with_some(names::STOP_REASON, ending.stop_reason.as_deref())
-            .with_some("gen_ai.output.messages", ending.answer.as_ref().map(|answer| json!([Message::from_text(Role::Assistant, answer)]).to_string()));
+            .with_some(
+                "gen_ai.output.messages",
+                ending.answer.as_ref().map(|answer| json!([Message::from_text(Role::Assistant, answer)]).to_string()),
+            );
         let message = ending.message.clone().unwrap_or_default();
         self.spans.push(match ending.outcome {
-            Outcome::Error | Outcome::TurnCap => span.with_some("error.type", ending.stop_reason.as_deref()).failed(message),
+            Outcome::Error | Outcome::TurnCap => {
+                span.with_some("error.type", ending.stop_reason.as_deref()).failed(message)
+            }
             _ => span.with_some("backtrail.note", ending.message.as_deref()),
         });
     }
@@ -144,7 +198,9 @@ impl SpanLog {
     fn asked(&mut self, now: u64, key: &str, request: &Asked) {
         let lane = self.lanes.entry(lane_of(key).to_owned()).or_default();
         lane.messages.truncate(request.kept);
-        let piece = |message: &Message| if message.role == Role::System { json!(message.parts) } else { json!(message) }.to_string().into();
+        let piece = |message: &Message| {
+            if message.role == Role::System { json!(message.parts) } else { json!(message) }.to_string().into()
+        };
         lane.messages.extend(request.added.iter().map(|message| (message.role, piece(message))));
         if let Some(tools) = &request.tools {
             lane.tools = json!(tools).to_string().into();
@@ -152,13 +208,15 @@ impl SpanLog {
         for (kind, detail) in &request.notes {
             self.event(now, key, kind, detail);
         }
-        self.steps.entry(key.to_owned()).or_default().asked = Some(Box::new(Asked { added: Vec::new(), ..request.clone() }));
+        self.steps.entry(key.to_owned()).or_default().asked =
+            Some(Box::new(Asked { added: Vec::new(), ..request.clone() }));
     }
 
     fn chat(&mut self, now: u64, key: &str, place: &Place, answer: &Result<Reply, ModelError>, replayed: bool) {
         let begun = self.steps.remove(key).unwrap_or_default();
         let (Some(asked), Some(lane)) = (begun.asked, self.lanes.get(lane_of(key))) else { return };
-        let (instructions, conversation) = lane.messages.split_at(usize::from(lane.messages.first().is_some_and(|(role, _)| *role == Role::System)));
+        let (instructions, conversation) =
+            lane.messages.split_at(usize::from(lane.messages.first().is_some_and(|(role, _)| *role == Role::System)));
         let shared = |pieces: Vec<Arc<str>>| Value::Text(Text::from_pieces(pieces));
         let comma: Arc<str> = ",".into();
         let listed = conversation.iter().flat_map(|(_, piece)| [comma.clone(), piece.clone()]).skip(1);
@@ -172,10 +230,16 @@ impl SpanLog {
             .with(names::ATTEMPTS, begun.attempts + 1)
             .with_some("gen_ai.system_instructions", instructions.first().map(|(_, piece)| shared(vec![piece.clone()])))
             .with("gen_ai.tool.definitions", shared(vec![lane.tools.clone()]))
-            .with("gen_ai.input.messages", shared(["[".into()].into_iter().chain(listed).chain(["]".into()]).collect()));
+            .with(
+                "gen_ai.input.messages",
+                shared(["[".into()].into_iter().chain(listed).chain(["]".into()]).collect()),
+            );
         (span.kind, span.events) = (Span::CLIENT, begun.events);
         if asked.purpose == Purpose::Plan {
-            let plan = self.span("plan", key, format!("plan {}", place.agent)).under(self.parent(key)).during(span.start_ns, span.end_ns);
+            let plan = self
+                .span("plan", key, format!("plan {}", place.agent))
+                .under(self.parent(key))
+                .during(span.start_ns, span.end_ns);
             span = span.under(plan.id);
             self.spans.push(plan.with("gen_ai.operation.name", "plan").with("gen_ai.agent.name", place.agent.as_str()));
         }
@@ -198,12 +262,19 @@ impl SpanLog {
             .with_some("backtrail.idempotency_key", begun.idempotency_key);
         span.events = begun.events;
         if let Some(error) = outcome.error {
-            span = span.with("error.type", json::plain(&json!(error)).into_owned()).failed(backtrail_domain::text::clip(&outcome.output, 500));
+            span = span
+                .with("error.type", json::plain(&json!(error)).into_owned())
+                .failed(backtrail_domain::text::clip(&outcome.output, 500));
         }
         if let Some(start_ns) = begun.delegated_ns {
             span.start_ns = start_ns;
-            let agent = self.span("agent", &call.key, format!("invoke_agent {}", call.name)).under(span.id).during(start_ns, now);
-            self.spans.push(agent.with("gen_ai.operation.name", "invoke_agent").with("gen_ai.agent.name", call.name.as_str()));
+            let agent = self
+                .span("agent", &call.key, format!("invoke_agent {}", call.name))
+                .under(span.id)
+                .during(start_ns, now);
+            self.spans.push(
+                agent.with("gen_ai.operation.name", "invoke_agent").with("gen_ai.agent.name", call.name.as_str()),
+            );
             self.lanes.remove(&call.key);
         }
         self.spans.push(span);
@@ -214,13 +285,21 @@ impl SpanLog {
 pub fn with_answer(span: Span, answer: &Result<Reply, ModelError>) -> Span {
     let reply = match answer {
         Ok(reply) => reply,
-        Err(error) => return span.with("error.type", "model_error").with_some("http.response.status_code", error.status.map(u64::from)).failed(&error.message),
+        Err(error) => {
+            return span
+                .with("error.type", "model_error")
+                .with_some("http.response.status_code", error.status.map(u64::from))
+                .failed(&error.message);
+        }
     };
     let above_zero = |count: fn(backtrail_domain::Usage) -> u64| reply.usage.map(count).filter(|count| *count > 0);
     span.with("gen_ai.output.messages", json!([Message::new(Role::Assistant, reply.parts.clone())]).to_string())
         .with_some("gen_ai.response.id", reply.id.as_deref())
         .with_some("gen_ai.response.model", reply.model.as_deref())
-        .with_some("gen_ai.response.finish_reasons", reply.finish_reason.as_deref().map(|reason| Value::List(vec![reason.into()])))
+        .with_some(
+            "gen_ai.response.finish_reasons",
+            reply.finish_reason.as_deref().map(|reason| Value::List(vec![reason.into()])),
+        )
         .with_some("gen_ai.usage.input_tokens", reply.usage.map(|usage| usage.input))
         .with_some("gen_ai.usage.output_tokens", reply.usage.map(|usage| usage.output))
         .with_some("gen_ai.usage.cache_read.input_tokens", above_zero(|usage| usage.cache_read))

@@ -47,10 +47,18 @@ pub(crate) struct OpenCall {
 
 #[derive(Clone)]
 pub(crate) enum Stage {
-    AwaitsApproval { digest: String },
-    Decided { digest: String, approved: bool, reason: Option<String> },
+    AwaitsApproval {
+        digest: String,
+    },
+    Decided {
+        digest: String,
+        approved: bool,
+        reason: Option<String>,
+    },
     /// It may have happened.
-    Intended { idempotency_key: String },
+    Intended {
+        idempotency_key: String,
+    },
     NotHappened,
     Returned(ToolOutcome),
     Delegated,
@@ -115,10 +123,18 @@ impl RunState {
         let pending = |open: &OpenCall| {
             let (digest, idempotency_key) = match &open.stage {
                 Stage::AwaitsApproval { digest } => (Some(digest.clone()), None),
-                Stage::Intended { idempotency_key } if open.call.effect != crate::Effect::Read => (None, Some(idempotency_key.clone())),
+                Stage::Intended { idempotency_key } if open.call.effect != crate::Effect::Read => {
+                    (None, Some(idempotency_key.clone()))
+                }
                 _ => return None,
             };
-            Some(Pending { call: open.call.key.clone(), tool: open.call.name.clone(), arguments: open.arguments.clone(), digest, idempotency_key })
+            Some(Pending {
+                call: open.call.key.clone(),
+                tool: open.call.name.clone(),
+                arguments: open.arguments.clone(),
+                digest,
+                idempotency_key,
+            })
         };
         self.open.values().filter_map(pending).collect()
     }
@@ -126,13 +142,19 @@ impl RunState {
     pub(super) fn apply(&mut self, time_ns: u64, record: Record) {
         self.log.apply(time_ns, &record, self.last_ns);
         if !matches!(record, Record::Exported { .. }) {
-            let was_driven = self.ending.is_none() && self.digest.is_some() && !matches!(&record, Record::Ended { ending } if ending.outcome == backtrail_domain::Outcome::Incomplete);
-            self.active_ns = self.active_ns.saturating_add(if was_driven { time_ns.saturating_sub(self.last_ns) } else { 0 });
+            let was_driven = self.ending.is_none()
+                && self.digest.is_some()
+                && !matches!(&record, Record::Ended { ending } if ending.outcome == backtrail_domain::Outcome::Incomplete);
+            self.active_ns =
+                self.active_ns.saturating_add(if was_driven { time_ns.saturating_sub(self.last_ns) } else { 0 });
             self.last_ns = time_ns;
         }
         match record {
             Record::Opened { opening, .. } => self.opening = Some(opening),
-            Record::Started { agent_file, digest, destinations } => (self.agent_file, self.digest, self.destinations, self.ending) = (agent_file, Some(digest), destinations, None),
+            Record::Started { agent_file, digest, destinations } => {
+                (self.agent_file, self.digest, self.destinations, self.ending) =
+                    (agent_file, Some(digest), destinations, None)
+            }
             Record::Defined { definition } => self.definitions.push(definition.into()),
             Record::ModelAsked { key, request, .. } => {
                 let (messages, tools) = self.requests.entry(lane_of(&key).to_owned()).or_default();
@@ -145,13 +167,18 @@ impl RunState {
                 self.note(&key, &place);
                 self.answers.insert(key, answer);
             }
-            Record::ApprovalAsked { call, arguments, digest, .. } => self.begin(call, arguments, Stage::AwaitsApproval { digest }),
+            Record::ApprovalAsked { call, arguments, digest, .. } => {
+                self.begin(call, arguments, Stage::AwaitsApproval { digest })
+            }
             Record::ToolIntended { call, place, arguments, idempotency_key } => {
                 self.note(&call.key, &place);
-                let stage = if idempotency_key.is_empty() { Stage::Delegated } else { Stage::Intended { idempotency_key } };
+                let stage =
+                    if idempotency_key.is_empty() { Stage::Delegated } else { Stage::Intended { idempotency_key } };
                 self.begin(call, arguments, stage);
             }
-            Record::Decided { key, digest, approved, reason } => self.advance(&key, Stage::Decided { digest, approved, reason }),
+            Record::Decided { key, digest, approved, reason } => {
+                self.advance(&key, Stage::Decided { digest, approved, reason })
+            }
             Record::NotHappened { key, .. } => self.advance(&key, Stage::NotHappened),
             Record::ToolReturned { key, outcome, .. } => self.advance(&key, Stage::Returned(outcome)),
             Record::ToolFinished { call, place, outcome, .. } => {
@@ -173,7 +200,10 @@ impl RunState {
     }
 
     fn begin(&mut self, call: ToolEffect, arguments: Json, stage: Stage) {
-        self.open.insert(call.key.clone(), OpenCall { call: ToolEffect { handling: Handling::Run, ..call }, arguments, stage });
+        self.open.insert(
+            call.key.clone(),
+            OpenCall { call: ToolEffect { handling: Handling::Run, ..call }, arguments, stage },
+        );
     }
 
     fn advance(&mut self, key: &str, stage: Stage) {

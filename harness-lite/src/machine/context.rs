@@ -47,10 +47,19 @@ impl Context {
             let mut response = outcome.output.clone();
             let is_exempt = outcome.error == Some(ToolError::Denied) || call.name == READ_OUTPUT && finished.len() <= 2;
             if response.len() > most_bytes && !is_exempt {
-                response = ends_of(&response, most_bytes, &format!(" Call {READ_OUTPUT} with id \"{}\" and an offset to read them.", call.key)).into_owned();
+                response = ends_of(
+                    &response,
+                    most_bytes,
+                    &format!(" Call {READ_OUTPUT} with id \"{}\" and an offset to read them.", call.key),
+                )
+                .into_owned();
                 self.set_aside.insert(call.key.clone(), outcome.output.clone());
             }
-            Part::ToolResult(ToolResult { id: Some(call.id.clone()), response: response.into(), is_error: outcome.error.is_some() })
+            Part::ToolResult(ToolResult {
+                id: Some(call.id.clone()),
+                response: response.into(),
+                is_error: outcome.error.is_some(),
+            })
         };
         let results: Vec<_> = finished.iter().map(result).collect();
         self.push(Message::new(Role::Tool, results));
@@ -61,9 +70,13 @@ impl Context {
         let rewritten = |message: &Message| {
             let edit = definition.rewrites.iter().rfind(|(old, _)| message.text().as_ref() == Some(old));
             let others = message.parts.iter().filter(|part| !matches!(part, Part::Text { .. })).cloned();
-            edit.map_or_else(|| message.clone(), |(_, new)| Message::new(message.role, [Part::text(new)].into_iter().chain(others).collect::<Vec<_>>()))
+            edit.map_or_else(
+                || message.clone(),
+                |(_, new)| Message::new(message.role, [Part::text(new)].into_iter().chain(others).collect::<Vec<_>>()),
+            )
         };
-        let instructions = (!definition.instructions.is_empty()).then(|| Message::from_text(Role::System, &definition.instructions));
+        let instructions =
+            (!definition.instructions.is_empty()).then(|| Message::from_text(Role::System, &definition.instructions));
         instructions.into_iter().chain(self.messages.iter().map(rewritten)).collect()
     }
 
@@ -77,14 +90,21 @@ impl Context {
     }
 
     pub(super) fn read_output(&self, arguments: &Json, policy: ContextPolicy) -> ToolOutcome {
-        let Some(whole) = arguments["id"].as_str().and_then(|id| self.set_aside.get(id)) else { return ToolOutcome::failed(ToolError::ToolError, "No output has that id.") };
+        let Some(whole) = arguments["id"].as_str().and_then(|id| self.set_aside.get(id)) else {
+            return ToolOutcome::failed(ToolError::ToolError, "No output has that id.");
+        };
         let start = whole.floor_char_boundary(arguments["offset"].as_u64().unwrap_or(0) as usize);
         let end = whole.floor_char_boundary(start + page_bytes(policy));
         ToolOutcome::ok(format!("{}\n[bytes {start} to {end} of {}]", &whole[start..end], whole.len()))
     }
 
     /// Clears old results if the request is over budget. Gives a request for a summary if that is not enough.
-    pub(super) fn make_room(&mut self, definition: &Definition, tools: &[ToolSpec], notes: &mut Vec<(String, String)>) -> Option<Vec<Message>> {
+    pub(super) fn make_room(
+        &mut self,
+        definition: &Definition,
+        tools: &[ToolSpec],
+        notes: &mut Vec<(String, String)>,
+    ) -> Option<Vec<Message>> {
         let budget = definition.context.budget_tokens.saturating_mul(BYTES_A_TOKEN);
         let room = budget.saturating_sub(definition.instructions.len() + json!(tools).to_string().len());
         if self.just_compacted || self.bytes() <= room {
@@ -99,15 +119,25 @@ impl Context {
             return None;
         }
         let transcript: Vec<_> = self.messages[..self.latest_turn()].iter().flat_map(lines).collect();
-        Some(vec![Message::from_text(Role::System, SUMMARISE), Message::from_text(Role::User, ends_of(&transcript.join("\n"), budget / 4 * 3, ""))])
+        Some(vec![
+            Message::from_text(Role::System, SUMMARISE),
+            Message::from_text(Role::User, ends_of(&transcript.join("\n"), budget / 4 * 3, "")),
+        ])
     }
 
     /// Replaces all but the task and the latest turn.
     pub(super) fn compact(&mut self, summary: &str, definition: &Definition) {
         let latest = self.messages.split_off(self.latest_turn());
         let mut text = format!("{SUMMARY}\n{}", ends_of(summary, page_bytes(definition.context), ""));
-        let said = self.messages.iter().flat_map(|message| message.text().into_iter().chain(message.tool_results().map(|result| json::plain(&result.response).into_owned())));
-        for denial in said.flat_map(|said| said.lines().filter(|line| line.starts_with(DENIED)).map(str::to_owned).collect::<Vec<_>>()) {
+        let said = self.messages.iter().flat_map(|message| {
+            message
+                .text()
+                .into_iter()
+                .chain(message.tool_results().map(|result| json::plain(&result.response).into_owned()))
+        });
+        for denial in said.flat_map(|said| {
+            said.lines().filter(|line| line.starts_with(DENIED)).map(str::to_owned).collect::<Vec<_>>()
+        }) {
             if !text.lines().any(|line| line == denial) {
                 text = format!("{text}\n{denial}");
             }
@@ -123,7 +153,10 @@ impl Context {
 
     fn clear_results(&mut self, keep: usize) -> usize {
         let (mut seen, mut cleared) = (0, 0);
-        let is_worth_clearing = |result: &ToolResult| Some(json::plain(&result.response)).is_some_and(|text| text.len() > 2 * CLEARED.len() && !text.starts_with(DENIED));
+        let is_worth_clearing = |result: &ToolResult| {
+            Some(json::plain(&result.response))
+                .is_some_and(|text| text.len() > 2 * CLEARED.len() && !text.starts_with(DENIED))
+        };
         for message in self.messages.iter_mut().rev().filter(|message| message.role == Role::Tool) {
             if seen >= keep.max(1) && message.tool_results().any(is_worth_clearing) {
                 let clear = |part: &Part| match part {
@@ -162,8 +195,10 @@ pub(super) fn ends_of<'a>(text: &'a str, most_bytes: usize, advice: &str) -> Cow
     if text.len() <= most_bytes {
         return text.into();
     }
-    let (head, tail) = (text.floor_char_boundary(most_bytes / 2), text.floor_char_boundary(text.len() - most_bytes / 2));
-    format!("{}\n[Bytes {head} to {tail} of {} are left out.{advice}]\n{}", &text[..head], text.len(), &text[tail..]).into()
+    let (head, tail) =
+        (text.floor_char_boundary(most_bytes / 2), text.floor_char_boundary(text.len() - most_bytes / 2));
+    format!("{}\n[Bytes {head} to {tail} of {} are left out.{advice}]\n{}", &text[..head], text.len(), &text[tail..])
+        .into()
 }
 
 fn lines(message: &Message) -> impl Iterator<Item = String> {

@@ -10,7 +10,10 @@ pub(crate) enum Next {
     Model(ModelEffect),
     /// They may run at the same time.
     Tools(Vec<ToolEffect>),
-    Verify { key: String, answer: String },
+    Verify {
+        key: String,
+        answer: String,
+    },
     Finish(Ending),
 }
 

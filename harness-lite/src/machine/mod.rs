@@ -12,11 +12,11 @@ mod guard;
 use backtrail_domain::{Message, ModelError, Outcome, Part, Prompt, Reply, Role, ToolRequest, text};
 use backtrail_providers::Request;
 
+use self::calls::Toolbox;
+use self::context::Context;
 pub(crate) use self::context::DENIED;
 pub(crate) use self::effects::Next;
 pub use self::effects::{Ending, Handling, ModelEffect, Purpose, ToolEffect, ToolError, ToolOutcome};
-use self::calls::Toolbox;
-use self::context::Context;
 use self::guard::{StallGuard, Verdict};
 use crate::Definition;
 
@@ -47,7 +47,10 @@ enum Phase {
     Requested(Vec<ToolRequest>),
     Answered(String),
     /// A later definition, which every resume brings, lifts this.
-    Failed { under: u32, ending: Ending },
+    Failed {
+        under: u32,
+        ending: Ending,
+    },
     Done(String),
 }
 
@@ -80,21 +83,38 @@ impl Machine {
     pub(crate) fn next(&mut self, definition: &Definition, number: u32) -> Next {
         match &self.phase {
             Phase::Failed { under, ending } if *under >= number => Next::Finish(ending.clone()),
-            Phase::Requested(requests) => Next::Tools(self.toolbox.effects(&self.key(), requests, definition, &self.context)),
-            Phase::Answered(answer) if definition.max_verifications > 0 => Next::Verify { key: self.key(), answer: answer.clone() },
-            Phase::Answered(answer) | Phase::Done(answer) => {
-                Next::Finish(Ending { outcome: Outcome::Ok, stop_reason: self.was_denied.then(|| "denied".to_owned()), answer: Some(answer.clone()), message: None })
+            Phase::Requested(requests) => {
+                Next::Tools(self.toolbox.effects(&self.key(), requests, definition, &self.context))
             }
-            Phase::Ready | Phase::Asked(_) | Phase::Failed { .. } => self.cap_reached(definition).map_or_else(|| Next::Model(self.ask(definition)), Next::Finish),
+            Phase::Answered(answer) if definition.max_verifications > 0 => {
+                Next::Verify { key: self.key(), answer: answer.clone() }
+            }
+            Phase::Answered(answer) | Phase::Done(answer) => Next::Finish(Ending {
+                outcome: Outcome::Ok,
+                stop_reason: self.was_denied.then(|| "denied".to_owned()),
+                answer: Some(answer.clone()),
+                message: None,
+            }),
+            Phase::Ready | Phase::Asked(_) | Phase::Failed { .. } => {
+                self.cap_reached(definition).map_or_else(|| Next::Model(self.ask(definition)), Next::Finish)
+            }
         }
     }
 
     fn cap_reached(&self, definition: &Definition) -> Option<Ending> {
         if self.turns >= definition.max_turns {
-            return Some(Ending::stopped(Outcome::TurnCap, "turn_cap", format!("the cap of {} was reached", text::count(definition.max_turns, "turn"))));
+            return Some(Ending::stopped(
+                Outcome::TurnCap,
+                "turn_cap",
+                format!("the cap of {} was reached", text::count(definition.max_turns, "turn")),
+            ));
         }
         let cap = definition.max_tokens.filter(|cap| self.tokens >= *cap)?;
-        Some(Ending::stopped(Outcome::Error, "token_cap", format!("the cap of {} tokens was reached", text::number(cap))))
+        Some(Ending::stopped(
+            Outcome::Error,
+            "token_cap",
+            format!("the cap of {} tokens was reached", text::number(cap)),
+        ))
     }
 
     fn ask(&mut self, definition: &Definition) -> ModelEffect {
@@ -111,7 +131,13 @@ impl Machine {
         self.phase = Phase::Asked(purpose);
         let mut request = Request::new(&definition.model, prompt);
         (request.max_tokens, request.temperature) = (definition.max_output_tokens, definition.temperature);
-        ModelEffect { key: self.key(), purpose, provider: definition.provider, request, notes: std::mem::take(&mut self.notes) }
+        ModelEffect {
+            key: self.key(),
+            purpose,
+            provider: definition.provider,
+            request,
+            notes: std::mem::take(&mut self.notes),
+        }
     }
 
     pub(crate) fn model_answered(&mut self, answer: Result<Reply, ModelError>, definition: &Definition, number: u32) {
@@ -135,14 +161,23 @@ impl Machine {
             _ => {
                 self.turns += 1;
                 let requests = calls::name_requests(&key, &mut reply.parts);
-                self.phase = if requests.is_empty() { Phase::Answered(said.unwrap_or_default()) } else { Phase::Requested(requests) };
+                self.phase = if requests.is_empty() {
+                    Phase::Answered(said.unwrap_or_default())
+                } else {
+                    Phase::Requested(requests)
+                };
                 self.context.push(Message::new(Role::Assistant, reply.parts));
             }
         }
     }
 
     /// Outcomes come in the order of the calls, whichever finished first.
-    pub(crate) fn tools_finished(&mut self, finished: &[(ToolEffect, ToolOutcome)], definition: &Definition, number: u32) {
+    pub(crate) fn tools_finished(
+        &mut self,
+        finished: &[(ToolEffect, ToolOutcome)],
+        definition: &Definition,
+        number: u32,
+    ) {
         self.effects += 1;
         self.phase = Phase::Ready;
         self.context.push_results(finished, definition.context);
@@ -153,12 +188,17 @@ impl Machine {
         self.bad_turns = if errors().any(ToolError::is_bad_call) { self.bad_turns + 1 } else { 0 };
         if self.bad_turns > definition.max_bad_calls {
             let turns = text::count(std::mem::take(&mut self.bad_turns), "turn");
-            return self.fail(number, "bad_tool_calls", format!("the model wrote calls that could not run for {turns} in a row"));
+            return self.fail(
+                number,
+                "bad_tool_calls",
+                format!("the model wrote calls that could not run for {turns} in a row"),
+            );
         }
         match self.guard.observe(finished, definition) {
             Verdict::Fine => {}
             Verdict::Warn(what) => {
-                let warning = format!("You are going in circles. {what} Try something different, or say that you cannot go on.");
+                let warning =
+                    format!("You are going in circles. {what} Try something different, or say that you cannot go on.");
                 self.context.push(Message::from_text(Role::User, &warning));
                 self.notes.push(("stall_warning".to_owned(), warning));
             }
@@ -176,7 +216,11 @@ impl Machine {
         self.failed_verifications += 1;
         if self.failed_verifications >= definition.max_verifications {
             self.failed_verifications = 0;
-            self.fail(number, "verification_failed", format!("the answer failed verification: {}", text::excerpt(&complaint, 300)));
+            self.fail(
+                number,
+                "verification_failed",
+                format!("the answer failed verification: {}", text::excerpt(&complaint, 300)),
+            );
         }
     }
 

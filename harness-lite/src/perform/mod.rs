@@ -69,7 +69,9 @@ impl Driver<'_> {
     fn definition_for(&self, key: &str) -> (Arc<Definition>, u32) {
         let state = &self.journal.lock().state;
         let begun = state.defined_by.get(key).copied().or_else(|| self.interceptor?.defined_by(key));
-        let number = begun.filter(|number| (1..=state.definitions.len()).contains(&(*number as usize))).unwrap_or(state.definitions.len() as u32);
+        let number = begun
+            .filter(|number| (1..=state.definitions.len()).contains(&(*number as usize)))
+            .unwrap_or(state.definitions.len() as u32);
         (state.definitions[number as usize - 1].clone(), number)
     }
 
@@ -78,7 +80,9 @@ impl Driver<'_> {
         match machine.next(definition, number) {
             Next::Model(effect) => machine.model_answered(self.model(&effect, actor)?, definition, number),
             Next::Tools(calls) => machine.tools_finished(&self.tools(calls, actor)?, definition, number),
-            Next::Verify { key, answer } => machine.verified(answer.clone(), self.verify(key, &answer, actor)?, definition, number),
+            Next::Verify { key, answer } => {
+                machine.verified(answer.clone(), self.verify(key, &answer, actor)?, definition, number)
+            }
             Next::Finish(ending) => return Ok(Some(ending)),
         }
         Ok(None)
@@ -90,18 +94,26 @@ impl Driver<'_> {
         let mut outcomes = Vec::new();
         for group in calls.chunks(if in_parallel { MOST_AT_ONCE } else { 1 }) {
             let first = self.place(actor);
-            let perform = |(at, call): (u64, &ToolEffect)| self.tool(call, Place { start_ns: first.start_ns + at, ..first.clone() }, actor);
+            let perform = |(at, call): (u64, &ToolEffect)| {
+                self.tool(call, Place { start_ns: first.start_ns + at, ..first.clone() }, actor)
+            };
             if in_parallel {
                 std::thread::scope(|scope| {
                     let threads: Vec<_> = (0..).zip(group).map(|call| scope.spawn(move || perform(call))).collect();
-                    outcomes.extend(threads.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))));
+                    outcomes.extend(
+                        threads
+                            .into_iter()
+                            .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))),
+                    );
                 });
             } else {
                 outcomes.push(Ok(perform((0, &group[0]))?));
             }
         }
         // A doubt matters more than a wait.
-        let is_doubt = |outcome: &Result<_, Halt>| matches!(outcome, Err(Halt::Stop(Ending { outcome: Outcome::Uncertain, .. }) | Halt::Fault(_)));
+        let is_doubt = |outcome: &Result<_, Halt>| {
+            matches!(outcome, Err(Halt::Stop(Ending { outcome: Outcome::Uncertain, .. }) | Halt::Fault(_)))
+        };
         if let Some(at) = outcomes.iter().position(is_doubt) {
             outcomes.swap(0, at);
         }
@@ -109,13 +121,30 @@ impl Driver<'_> {
     }
 
     fn delegate(&self, call: &ToolEffect, parent: Actor) -> Result<ToolOutcome, Halt> {
-        let Some(definition) = parent.definition.agents.iter().find(|agent| agent.name == call.name) else { return Ok(tool::unavailable(call)) };
-        let actor = Actor { agent: parent.agent.agents.get(&call.name).unwrap_or(parent.agent), definition, number: parent.number };
-        let mut machine = Machine::new(format!("{}/", call.key), vec![Message::from_text(Role::User, call.arguments["task"].as_str().unwrap_or_default())]);
+        let Some(definition) = parent.definition.agents.iter().find(|agent| agent.name == call.name) else {
+            return Ok(tool::unavailable(call));
+        };
+        let actor = Actor {
+            agent: parent.agent.agents.get(&call.name).unwrap_or(parent.agent),
+            definition,
+            number: parent.number,
+        };
+        let mut machine = Machine::new(
+            format!("{}/", call.key),
+            vec![Message::from_text(Role::User, call.arguments["task"].as_str().unwrap_or_default())],
+        );
         loop {
             if let Some(ending) = self.step(&mut machine, actor)? {
-                let failed = || ToolOutcome::failed(ToolError::ToolError, format!("{} stopped: {}", call.name, ending.message.unwrap_or_default()));
-                return Ok(ToolOutcome { tokens: machine.tokens, ..ending.answer.map_or_else(failed, ToolOutcome::ok) });
+                let failed = || {
+                    ToolOutcome::failed(
+                        ToolError::ToolError,
+                        format!("{} stopped: {}", call.name, ending.message.unwrap_or_default()),
+                    )
+                };
+                return Ok(ToolOutcome {
+                    tokens: machine.tokens,
+                    ..ending.answer.map_or_else(failed, ToolOutcome::ok)
+                });
             }
         }
     }
@@ -128,7 +157,10 @@ impl Driver<'_> {
         let recorded = self.intercept(|interceptor| interceptor.verify(&key))?;
         let check = || {
             let (verifier, timeout) = actor.agent.verifier.as_ref()?;
-            verifier.run(&self.invocation(&json!({"answer": answer}), "", *timeout)).err().map(|failure| self.scrub(failure.message()))
+            verifier
+                .run(&self.invocation(&json!({"answer": answer}), "", *timeout))
+                .err()
+                .map(|failure| self.scrub(failure.message()))
         };
         let (replayed, complaint) = (recorded.is_some(), recorded.unwrap_or_else(check));
         self.record(Record::Verified { key, place, complaint: complaint.clone(), replayed })?;
@@ -152,7 +184,12 @@ impl Driver<'_> {
         Place { agent: actor.definition.name.clone(), defined_by: actor.number, start_ns: self.journal.lock().now_ns() }
     }
 
-    fn invocation<'a>(&self, input: &'a backtrail_domain::Json, idempotency_key: &'a str, timeout: Duration) -> Invocation<'a> {
+    fn invocation<'a>(
+        &self,
+        input: &'a backtrail_domain::Json,
+        idempotency_key: &'a str,
+        timeout: Duration,
+    ) -> Invocation<'a> {
         Invocation { run: self.run, input, idempotency_key, timeout, presence: None }
     }
 
@@ -164,7 +201,10 @@ impl Driver<'_> {
 pub(crate) fn scrub(text: &str, secrets: &[String]) -> String {
     /// A shorter key is a stand-in for a server that wants none, and may be any common word.
     const SHORTEST_KEY: usize = 8;
-    secrets.iter().filter(|secret| secret.len() >= SHORTEST_KEY).fold(text.to_owned(), |text, secret| text.replace(secret, "[API key]"))
+    secrets
+        .iter()
+        .filter(|secret| secret.len() >= SHORTEST_KEY)
+        .fold(text.to_owned(), |text, secret| text.replace(secret, "[API key]"))
 }
 
 /// Sleeps before attempt `failed + 1`.

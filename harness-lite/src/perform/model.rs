@@ -32,7 +32,12 @@ impl Driver<'_> {
         let mut failed = 0;
         loop {
             let failure = match actor.agent.model.complete(&effect.request) {
-                Ok(reply) => return Ok(Ok(serde_json::to_string(&reply).ok().and_then(|text| serde_json::from_str(&self.scrub(&text)).ok()).unwrap_or(reply))),
+                Ok(reply) => {
+                    return Ok(Ok(serde_json::to_string(&reply)
+                        .ok()
+                        .and_then(|text| serde_json::from_str(&self.scrub(&text)).ok())
+                        .unwrap_or(reply)));
+                }
                 Err(failure) => failure,
             };
             let message = self.scrub(&failure.error.message);
@@ -50,8 +55,16 @@ impl Driver<'_> {
     fn check_time(&self) -> Result<(), Halt> {
         let journal = self.journal.lock();
         let seconds = (journal.state.active_ns + (journal.now_ns() - journal.state.last_ns)) as f64 / 1e9;
-        match journal.state.definitions.last().and_then(|definition| definition.max_seconds).filter(|cap| seconds >= *cap) {
-            Some(cap) => Err(Halt::Stop(Ending::stopped(Outcome::Error, "time_cap", format!("the cap of {cap} s was reached")))),
+        match journal
+            .state
+            .definitions
+            .last()
+            .and_then(|definition| definition.max_seconds)
+            .filter(|cap| seconds >= *cap)
+        {
+            Some(cap) => {
+                Err(Halt::Stop(Ending::stopped(Outcome::Error, "time_cap", format!("the cap of {cap} s was reached"))))
+            }
             None => Ok(()),
         }
     }
@@ -60,7 +73,8 @@ impl Driver<'_> {
         let journal = self.journal.lock();
         let last = journal.state.requests.get(lane_of(&effect.key));
         let prompt = &effect.request.prompt;
-        let is_same = |(a, b): &(&Message, &Message)| a.role == b.role && (Arc::ptr_eq(&a.parts, &b.parts) || a.parts == b.parts);
+        let is_same =
+            |(a, b): &(&Message, &Message)| a.role == b.role && (Arc::ptr_eq(&a.parts, &b.parts) || a.parts == b.parts);
         let kept = last.map_or(0, |(messages, _)| messages.iter().zip(prompt.messages()).take_while(is_same).count());
         Asked {
             purpose: effect.purpose,

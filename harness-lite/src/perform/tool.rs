@@ -44,7 +44,12 @@ impl Driver<'_> {
         }
         let recorded = self.intercept(|interceptor| interceptor.tool(call))?;
         let replayed = recorded.is_some();
-        let intent = |arguments: Json, idempotency_key| Record::ToolIntended { call: call.clone(), place: place.clone(), arguments, idempotency_key };
+        let intent = |arguments: Json, idempotency_key| Record::ToolIntended {
+            call: call.clone(),
+            place: place.clone(),
+            arguments,
+            idempotency_key,
+        };
         let outcome = match (recorded, &call.handling, actor.agent.tools.get(&call.name)) {
             (Some((arguments, outcome)), ..) => {
                 if arguments != call.arguments {
@@ -57,13 +62,25 @@ impl Driver<'_> {
                 self.record(intent(call.arguments.clone(), String::new()))?;
                 self.delegate(call, actor)?
             }
-            (None, _, Some(tool)) => self.run(Job { call, place: &place, tool, actor, arguments: call.arguments.clone() })?,
-            (None, _, None) if self.journal.lock().state.pending().iter().any(|open| open.call == call.key && open.idempotency_key.is_some()) => {
+            (None, _, Some(tool)) => {
+                self.run(Job { call, place: &place, tool, actor, arguments: call.arguments.clone() })?
+            }
+            (None, _, None)
+                if self
+                    .journal
+                    .lock()
+                    .state
+                    .pending()
+                    .iter()
+                    .any(|open| open.call == call.key && open.idempotency_key.is_some()) =>
+            {
                 return Err(uncertain(call, "the tool is gone from the agent"));
             }
             (None, _, None) => unavailable(call),
         };
-        if let Some(path) = self.file(call, "txt").filter(|_| outcome.output.len() > actor.definition.context.max_output_bytes) {
+        if let Some(path) =
+            self.file(call, "txt").filter(|_| outcome.output.len() > actor.definition.context.max_output_bytes)
+        {
             private_file(&path).and_then(|_| std::fs::write(&path, &outcome.output)).map_err(at(&path))?;
         }
         self.record(Record::ToolFinished { call: call.clone(), place, outcome: outcome.clone(), replayed })?;
@@ -85,7 +102,10 @@ impl Driver<'_> {
                 };
             }
             stage => {
-                if let Some(refusal) = self.hook_before(&mut job).map_or_else(|| self.await_approval(&job, stage), |veto| Ok(Some(veto)))? {
+                if let Some(refusal) = self
+                    .hook_before(&mut job)
+                    .map_or_else(|| self.await_approval(&job, stage), |veto| Ok(Some(veto)))?
+                {
                     return Ok(refusal);
                 }
             }
@@ -102,7 +122,10 @@ impl Driver<'_> {
                 job.arguments = json::first(&json::decode(&self.scrub(&answer)), &["arguments"])?.clone();
                 None
             }
-            Err(failure) => Some(ToolOutcome::failed(ToolError::Vetoed, format!("The call was not allowed: {}", self.scrub(failure.message())))),
+            Err(failure) => Some(ToolOutcome::failed(
+                ToolError::Vetoed,
+                format!("The call was not allowed: {}", self.scrub(failure.message())),
+            )),
         }
     }
 
@@ -111,8 +134,15 @@ impl Driver<'_> {
         self.record(Record::ToolReturned { key: job.call.key.clone(), outcome: outcome.clone(), says: None })?;
         let input = json!({"tool": job.call.name, "arguments": job.arguments, "result": outcome.output, "error": outcome.error.is_some()});
         Ok(match hook.run(&self.invocation(&input, "", HOOK_TIMEOUT)) {
-            Ok(answer) => ToolOutcome { output: json::first(&json::decode(&answer), &["result"]).map_or(outcome.output, |result| self.scrub(&json::plain(result))), ..outcome },
-            Err(failure) => ToolOutcome::failed(ToolError::Vetoed, format!("The call was made, but its result is withheld: {}", self.scrub(failure.message()))),
+            Ok(answer) => ToolOutcome {
+                output: json::first(&json::decode(&answer), &["result"])
+                    .map_or(outcome.output, |result| self.scrub(&json::plain(result))),
+                ..outcome
+            },
+            Err(failure) => ToolOutcome::failed(
+                ToolError::Vetoed,
+                format!("The call was made, but its result is withheld: {}", self.scrub(failure.message())),
+            ),
         })
     }
 
@@ -121,14 +151,23 @@ impl Driver<'_> {
         let (call, wanted) = (job.call, job.digest());
         match stage {
             Some(Stage::Decided { approved: false, reason, .. }) => {
-                let because = reason.map(|reason| format!(" Reason: {}", text::excerpt(&reason, 2000))).unwrap_or_default();
-                let line = format!("{DENIED} {} {} was not run, and must not be tried again.{because}", call.name, text::clip(&job.arguments.to_string(), 500));
+                let because =
+                    reason.map(|reason| format!(" Reason: {}", text::excerpt(&reason, 2000))).unwrap_or_default();
+                let line = format!(
+                    "{DENIED} {} {} was not run, and must not be tried again.{because}",
+                    call.name,
+                    text::clip(&job.arguments.to_string(), 500)
+                );
                 return Ok(Some(ToolOutcome::failed(ToolError::Denied, line)));
             }
             _ if !matches!(call.handling, Handling::RunOnceApproved) => return Ok(None),
             Some(Stage::Decided { digest, .. }) if digest == wanted => return Ok(None),
             Some(Stage::AwaitsApproval { digest }) if digest == wanted => {}
-            _ => self.record(Record::ApprovalAsked { call: call.clone(), arguments: job.arguments.clone(), digest: wanted })?,
+            _ => self.record(Record::ApprovalAsked {
+                call: call.clone(),
+                arguments: job.arguments.clone(),
+                digest: wanted,
+            })?,
         }
         Err(Halt::Stop(Ending::stopped(Outcome::Waiting, "approval", format!("{} waits for approval", call.name))))
     }
@@ -139,9 +178,17 @@ impl Driver<'_> {
         if let Some(path) = &presence {
             private_file(path).map_err(at(path))?;
         }
-        self.record(Record::ToolIntended { call: call.clone(), place: job.place.clone(), arguments: job.arguments.clone(), idempotency_key: key.clone() })?;
+        self.record(Record::ToolIntended {
+            call: call.clone(),
+            place: job.place.clone(),
+            arguments: job.arguments.clone(),
+            idempotency_key: key.clone(),
+        })?;
         let outcome = loop {
-            let failure = match job.tool.action.run(&Invocation { presence: presence.as_deref(), ..self.invocation(&job.arguments, &key, job.tool.timeout) }) {
+            let failure = match job.tool.action.run(&Invocation {
+                presence: presence.as_deref(),
+                ..self.invocation(&job.arguments, &key, job.tool.timeout)
+            }) {
                 Ok(output) => break ToolOutcome::ok(self.scrub(&output)),
                 Err(failure) => failure,
             };
@@ -156,7 +203,9 @@ impl Driver<'_> {
                 // Told of a failure, the model would ask again, under a new key.
                 _ if gives_up => {
                     self.record(Record::AttemptFailed { key: call.key.clone(), error: message.clone() })?;
-                    break self.look_up(job, &message)?.unwrap_or_else(|| ToolOutcome::failed(ToolError::Timeout, format!("{message}; the call did not take effect")));
+                    break self.look_up(job, &message)?.unwrap_or_else(|| {
+                        ToolOutcome::failed(ToolError::Timeout, format!("{message}; the call did not take effect"))
+                    });
                 }
                 _ => self.record(Record::AttemptFailed { key: call.key.clone(), error: message })?,
             }
@@ -179,11 +228,16 @@ impl Driver<'_> {
 
     fn look_up(&self, job: &Job, cause: &str) -> Result<Option<ToolOutcome>, Halt> {
         let (key, says) = (job.call.key.clone(), "the lookup".to_owned());
-        let answer = job.tool.lookup.as_ref().and_then(|lookup| lookup.run(&self.invocation(&job.arguments, &self.idempotency_key(job), job.tool.timeout)).ok());
+        let answer = job.tool.lookup.as_ref().and_then(|lookup| {
+            lookup.run(&self.invocation(&job.arguments, &self.idempotency_key(job), job.tool.timeout)).ok()
+        });
         let answer = json::decode(&answer.unwrap_or_default());
         match answer["happened"].as_bool() {
             Some(true) => {
-                let outcome = ToolOutcome::ok(json::first(&answer, &["result"]).map_or_else(|| "done".to_owned(), |result| self.scrub(&json::plain(result))));
+                let outcome = ToolOutcome::ok(
+                    json::first(&answer, &["result"])
+                        .map_or_else(|| "done".to_owned(), |result| self.scrub(&json::plain(result))),
+                );
                 self.record(Record::ToolReturned { key, outcome: outcome.clone(), says: Some(says) })?;
                 Ok(Some(outcome))
             }
@@ -202,5 +256,9 @@ impl Driver<'_> {
 }
 
 fn uncertain(call: &ToolEffect, cause: &str) -> Halt {
-    Halt::Stop(Ending::stopped(Outcome::Uncertain, "effect_in_doubt", format!("{} may or may not have taken effect: {cause}", call.name)))
+    Halt::Stop(Ending::stopped(
+        Outcome::Uncertain,
+        "effect_in_doubt",
+        format!("{} may or may not have taken effect: {cause}", call.name),
+    ))
 }

@@ -13,9 +13,14 @@ pub fn parts(content: &Json) -> Vec<Part> {
         // Instrumentations that allow only text put a list of blocks into it as JSON.
         Json::String(text) if text.starts_with("[{") => {
             let blocks = json::decode(text);
-            let blocks: Vec<_> = json::items(&blocks).iter().map(|block| block.get("type").map(|_| part(block))).collect();
+            let blocks: Vec<_> =
+                json::items(&blocks).iter().map(|block| block.get("type").map(|_| part(block))).collect();
             let known = |block: &Option<Part>| !matches!(block, None | Some(Part::Other(_)));
-            if !blocks.is_empty() && blocks.iter().all(known) { blocks.into_iter().flatten().collect() } else { vec![Part::text(text)] }
+            if !blocks.is_empty() && blocks.iter().all(known) {
+                blocks.into_iter().flatten().collect()
+            } else {
+                vec![Part::text(text)]
+            }
         }
         single => vec![part(single)],
     };
@@ -118,7 +123,12 @@ fn media(value: &Json) -> Option<Part> {
     if data.bytes().take(16).any(|byte| byte == b':') {
         return Some(Part::Uri { uri: data.to_owned() });
     }
-    let declared = [source, value].into_iter().find_map(|holder| first_text(holder, &["mime_type", "mimeType", "media_type", "mediaType"]));
+    let declared = [source, value]
+        .into_iter()
+        .find_map(|holder| first_text(holder, &["mime_type", "mimeType", "media_type", "mediaType"]));
     let mime_type = declared.map(str::to_owned).or_else(|| Some(format!("image/{}", first_text(value, &["format"])?)));
-    Some(Part::Blob { mime_type: mime_type.unwrap_or_else(|| "application/octet-stream".to_owned()), content: data.to_owned() })
+    Some(Part::Blob {
+        mime_type: mime_type.unwrap_or_else(|| "application/octet-stream".to_owned()),
+        content: data.to_owned(),
+    })
 }

@@ -8,7 +8,10 @@ use super::{messages, parts};
 /// Reads a provider's request body, a framework's call arguments, a list of messages or bare text.
 pub fn prompt(value: &Json) -> Prompt {
     if !value.is_object() || value.get("role").is_some() {
-        return Prompt { messages: Some(messages(value, Role::User)).filter(|found| !found.is_empty()), ..Prompt::default() };
+        return Prompt {
+            messages: Some(messages(value, Role::User)).filter(|found| !found.is_empty()),
+            ..Prompt::default()
+        };
     }
     let Some(conversation) = first(value, &["messages", "contents", "input", "prompt", "prompts"]) else {
         let nested = first(value, &["kwargs", "request", "body", "inputs"]).filter(|nested| nested.is_object());
@@ -17,7 +20,8 @@ pub fn prompt(value: &Json) -> Prompt {
     let holders = [value, &value["config"], &value["toolConfig"]];
     let instruction_keys = ["system", "instructions", "system_instruction", "systemInstruction"];
     let instructions = holders.iter().find_map(|holder| first(holder, &instruction_keys));
-    let instructions = instructions.map(|found| parts(first(found, &["parts"]).unwrap_or(found))).filter(|found| !found.is_empty());
+    let instructions =
+        instructions.map(|found| parts(first(found, &["parts"]).unwrap_or(found))).filter(|found| !found.is_empty());
     let mut found: Vec<_> = instructions.map(|parts| Message::new(Role::System, parts)).into_iter().collect();
     found.extend(messages(conversation, Role::User));
     let listed = holders.iter().find_map(|holder| first(holder, &["tools", "functions"]));

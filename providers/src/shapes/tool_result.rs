@@ -38,13 +38,22 @@ pub fn tool_output(recorded: &Json) -> ToolOutput {
 
 fn is_tool_message(value: &Json) -> bool {
     let holders = [value, &value["data"], &value["kwargs"]];
-    holders.iter().any(|holder| first(holder, &["tool_call_id", "tool_use_id", "toolUseId"]).is_some() && holder.get("content").is_some())
+    holders.iter().any(|holder| {
+        first(holder, &["tool_call_id", "tool_use_id", "toolUseId"]).is_some() && holder.get("content").is_some()
+    })
 }
 
 /// Failure by the conventions that tools use. A value that merely mentions an error is no failure.
 fn reports_failure(value: &Json) -> bool {
     if let Some(text) = value.as_str() {
-        let openings = ["Error:", "ERROR:", "error:", "Error executing tool", "Traceback (most recent call last)", "<tool_use_error>"];
+        let openings = [
+            "Error:",
+            "ERROR:",
+            "error:",
+            "Error executing tool",
+            "Traceback (most recent call last)",
+            "<tool_use_error>",
+        ];
         return openings.iter().any(|opening| text.trim_start().starts_with(opening));
     }
     let Some(fields) = value.as_object() else { return false };
@@ -56,21 +65,26 @@ fn reports_failure(value: &Json) -> bool {
     // A record with many fields describes something else that failed, such as a job or a payment.
     let is_verdict = fields.len() <= 4;
     first(value, &["isError", "is_error"]) == Some(&Json::Bool(true))
-        || is_verdict && first_text(value, &["status"]).map_or(has_error, |status| status.eq_ignore_ascii_case("error") || has_error)
+        || is_verdict
+            && first_text(value, &["status"])
+                .map_or(has_error, |status| status.eq_ignore_ascii_case("error") || has_error)
         || is_verdict && value["success"] == false
 }
 
 /// A list of text blocks as the text that it stands for; any other value unchanged.
 pub(super) fn flatten(content: &Json) -> Json {
     match content.as_array().map(Vec::as_slice) {
-        Some([block]) if block.as_object().is_some_and(|fields| fields.len() == 1 && fields.contains_key("json")) => block["json"].clone(),
+        Some([block]) if block.as_object().is_some_and(|fields| fields.len() == 1 && fields.contains_key("json")) => {
+            block["json"].clone()
+        }
         _ => text_blocks(content).map_or_else(|| content.clone(), Json::from),
     }
 }
 
 fn text_blocks(content: &Json) -> Option<String> {
     let texts = content.as_array().filter(|blocks| !blocks.is_empty())?.iter().map(|block| {
-        let is_text = first_text(block, &["type"]).map_or(block.as_object()?.len() == 1 && block.get("text").is_some(), |kind| kind.ends_with("text"));
+        let is_text = first_text(block, &["type"])
+            .map_or(block.as_object()?.len() == 1 && block.get("text").is_some(), |kind| kind.ends_with("text"));
         first(block, &["text", "content"]).filter(|_| is_text)?.as_str()
     });
     Some(texts.collect::<Option<Vec<_>>>()?.join("\n"))

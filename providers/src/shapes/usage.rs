@@ -15,13 +15,31 @@ pub fn count(value: &Json) -> Option<u64> {
 /// Reads any provider's usage object, so that `input` includes the cache and `output` reasoning.
 pub fn usage(value: &Json) -> Option<Usage> {
     let of = |holder: &Json, keys: &[&str]| keys.iter().find_map(|key| count(holder.get(key)?));
-    let input = of(value, &["input_tokens", "prompt_tokens", "inputTokens", "promptTokens", "prompt_token_count", "promptTokenCount"]);
-    let output = of(value, &["output_tokens", "completion_tokens", "outputTokens", "completionTokens", "candidates_token_count", "candidatesTokenCount"]);
+    let input = of(
+        value,
+        &["input_tokens", "prompt_tokens", "inputTokens", "promptTokens", "prompt_token_count", "promptTokenCount"],
+    );
+    let output = of(
+        value,
+        &[
+            "output_tokens",
+            "completion_tokens",
+            "outputTokens",
+            "completionTokens",
+            "candidates_token_count",
+            "candidatesTokenCount",
+        ],
+    );
     input.or(output)?;
 
-    let input_details = first(value, &["prompt_tokens_details", "input_tokens_details", "input_token_details"]).unwrap_or(value);
-    let output_details = first(value, &["completion_tokens_details", "output_tokens_details", "output_token_details"]).unwrap_or(value);
-    let read_within = of(input_details, &["cached_tokens", "cache_read", "cached_content_token_count", "cachedContentTokenCount", "cachedInputTokens"]);
+    let input_details =
+        first(value, &["prompt_tokens_details", "input_tokens_details", "input_token_details"]).unwrap_or(value);
+    let output_details =
+        first(value, &["completion_tokens_details", "output_tokens_details", "output_token_details"]).unwrap_or(value);
+    let read_within = of(
+        input_details,
+        &["cached_tokens", "cache_read", "cached_content_token_count", "cachedContentTokenCount", "cachedInputTokens"],
+    );
     let written_within = of(input_details, &["cache_write_tokens", "cache_creation"]);
     let read_beside = of(value, &["cache_read_input_tokens", "cacheReadInputTokens"]);
     let written_beside = of(value, &["cache_creation_input_tokens", "cacheWriteInputTokens"]);

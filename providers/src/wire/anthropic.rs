@@ -36,7 +36,9 @@ fn blocks<'a>(parts: impl Iterator<Item = &'a Part>, reply_id: Option<&str>) -> 
     let block = |(index, part): (usize, &Part)| {
         Some(match part {
             Part::Text { content } => json!({"type": "text", "text": content}),
-            Part::Reasoning { content, signature } => json!({"type": "thinking", "thinking": content, "signature": signature.as_deref().unwrap_or("")}),
+            Part::Reasoning { content, signature } => {
+                json!({"type": "thinking", "thinking": content, "signature": signature.as_deref().unwrap_or("")})
+            }
             Part::ToolRequest(call) => {
                 let input = Some(call.parsed_arguments()).filter(Json::is_object).unwrap_or_else(|| json!({}));
                 json!({"type": "tool_use", "id": call_id(call, reply_id, index), "name": call.name, "input": input})
@@ -47,11 +49,14 @@ fn blocks<'a>(parts: impl Iterator<Item = &'a Part>, reply_id: Option<&str>) -> 
                 "content": json::plain(&result.response),
                 "is_error": result.is_error.then_some(true),
             })),
-            Part::Blob { mime_type, content } => json!({"type": "image", "source": {"type": "base64", "media_type": mime_type, "data": content}}),
+            Part::Blob { mime_type, content } => {
+                json!({"type": "image", "source": {"type": "base64", "media_type": mime_type, "data": content}})
+            }
             Part::Uri { uri } => json!({"type": "image", "source": {"type": "url", "url": uri}}),
             Part::Other(block) => {
                 let kind = block["type"].as_str()?;
-                (matches!(kind, "redacted_thinking" | "server_tool_use") || kind.ends_with("_tool_result")).then(|| block.clone())?
+                (matches!(kind, "redacted_thinking" | "server_tool_use") || kind.ends_with("_tool_result"))
+                    .then(|| block.clone())?
             }
         })
     };
@@ -90,15 +95,23 @@ pub(super) fn stream(response: &Json) -> String {
     for (index, block) in json::items(&response["content"]).iter().enumerate() {
         let (emptied, deltas) = match block["type"].as_str() {
             Some("text") => (json!({"text": ""}), vec![json!({"type": "text_delta", "text": block["text"]})]),
-            Some("tool_use") => (json!({"input": {}}), vec![json!({"type": "input_json_delta", "partial_json": block["input"].to_string()})]),
+            Some("tool_use") => (
+                json!({"input": {}}),
+                vec![json!({"type": "input_json_delta", "partial_json": block["input"].to_string()})],
+            ),
             Some("thinking") => (
                 json!({"thinking": "", "signature": ""}),
-                vec![json!({"type": "thinking_delta", "thinking": block["thinking"]}), json!({"type": "signature_delta", "signature": block["signature"]})],
+                vec![
+                    json!({"type": "thinking_delta", "thinking": block["thinking"]}),
+                    json!({"type": "signature_delta", "signature": block["signature"]}),
+                ],
             ),
             _ => (json!({}), Vec::new()),
         };
         events.push(json!({"type": "content_block_start", "index": index, "content_block": changed(block, emptied)}));
-        events.extend(deltas.into_iter().map(|delta| json!({"type": "content_block_delta", "index": index, "delta": delta})));
+        events.extend(
+            deltas.into_iter().map(|delta| json!({"type": "content_block_delta", "index": index, "delta": delta})),
+        );
         events.push(json!({"type": "content_block_stop", "index": index}));
     }
     let delta = json!({"stop_reason": response["stop_reason"], "stop_sequence": null});

@@ -7,7 +7,9 @@ use backtrail_domain::{Json, Message, Part, Reply, Role};
 use serde_json::json;
 
 use super::stream::{append, changed};
-use super::{Ending, Request, WireError, arguments_text, call_id, ending, joined_turns, media_url, parameters, without_nulls};
+use super::{
+    Ending, Request, WireError, arguments_text, call_id, ending, joined_turns, media_url, parameters, without_nulls,
+};
 
 pub(super) fn request(request: &Request) -> Json {
     let tools = request.prompt.tools.iter().flatten().map(|tool| {
@@ -27,10 +29,17 @@ fn messages(message: &Message) -> Vec<Json> {
     if message.role == Role::Assistant {
         return vec![assistant(&message.parts, None)];
     }
-    let results = message.tool_results().map(|result| json!({"role": "tool", "tool_call_id": result.id, "content": json::plain(&result.response)}));
+    let results = message
+        .tool_results()
+        .map(|result| json!({"role": "tool", "tool_call_id": result.id, "content": json::plain(&result.response)}));
     let mut found: Vec<_> = results.collect();
     let role = if message.role == Role::System { "system" } else { "user" };
-    let media: Vec<_> = message.parts.iter().filter_map(media_url).map(|url| json!({"type": "image_url", "image_url": {"url": url}})).collect();
+    let media: Vec<_> = message
+        .parts
+        .iter()
+        .filter_map(media_url)
+        .map(|url| json!({"type": "image_url", "image_url": {"url": url}}))
+        .collect();
     if !media.is_empty() {
         let text = message.text().map(|text| json!({"type": "text", "text": text}));
         found.push(json!({"role": role, "content": text.into_iter().chain(media).collect::<Json>()}));
@@ -86,15 +95,19 @@ pub(super) fn reply(reply: &Reply, created_unix: u64) -> Json {
 
 pub(super) fn stream(response: &Json, with_usage: bool) -> String {
     let choice = &response["choices"][0];
-    let chunk = |choices: Json, usage: &Json| changed(response, json!({"object": "chat.completion.chunk", "choices": choices, "usage": usage}));
-    let delta = |delta: Json, finish: &Json| chunk(json!([{"index": 0, "delta": delta, "finish_reason": finish}]), &Json::Null);
+    let chunk = |choices: Json, usage: &Json| {
+        changed(response, json!({"object": "chat.completion.chunk", "choices": choices, "usage": usage}))
+    };
+    let delta =
+        |delta: Json, finish: &Json| chunk(json!([{"index": 0, "delta": delta, "finish_reason": finish}]), &Json::Null);
 
     let mut chunks = vec![delta(json!({"role": "assistant"}), &Json::Null)];
     for field in ["reasoning_content", "content"] {
         chunks.extend(first(&choice["message"], &[field]).map(|text| delta(json!({field: text}), &Json::Null)));
     }
     for (index, call) in json::items(&choice["message"]["tool_calls"]).iter().enumerate() {
-        let opening = changed(call, json!({"index": index, "function": {"name": call["function"]["name"], "arguments": ""}}));
+        let opening =
+            changed(call, json!({"index": index, "function": {"name": call["function"]["name"], "arguments": ""}}));
         let arguments = json!({"index": index, "function": {"arguments": call["function"]["arguments"]}});
         chunks.extend([opening, arguments].map(|call| delta(json!({"tool_calls": [call]}), &Json::Null)));
     }
@@ -116,7 +129,9 @@ pub(super) fn gather(chunks: &[Json]) -> Result<Json, WireError> {
         }
         for delta in json::items(&choice["delta"]["tool_calls"]) {
             let index = delta["index"].as_u64().unwrap_or(calls.len() as u64);
-            let call = calls.entry(index).or_insert_with(|| json!({"id": delta["id"], "type": "function", "function": {"arguments": ""}}));
+            let call = calls
+                .entry(index)
+                .or_insert_with(|| json!({"id": delta["id"], "type": "function", "function": {"arguments": ""}}));
             for field in ["name", "arguments"] {
                 append(&mut call["function"], field, &delta["function"][field]);
             }

@@ -56,7 +56,9 @@ impl Wire {
     pub fn for_path(path: &str) -> Option<Self> {
         let path = path.trim_end_matches('/');
         let is_thread = path.contains("/threads/");
-        [Self::OpenAiChat, Self::OpenAiResponses, Self::AnthropicMessages].into_iter().find(|wire| !is_thread && path.ends_with(wire.path().trim_start_matches("/v1")))
+        [Self::OpenAiChat, Self::OpenAiResponses, Self::AnthropicMessages]
+            .into_iter()
+            .find(|wire| !is_thread && path.ends_with(wire.path().trim_start_matches("/v1")))
     }
 
     /// What follows the provider's usual base URL.
@@ -95,7 +97,8 @@ impl Wire {
         Ok(Request {
             model: body["model"].as_str().unwrap_or_default().to_owned(),
             prompt,
-            max_tokens: first(body, &["max_tokens", "max_completion_tokens", "max_output_tokens"]).and_then(Json::as_u64),
+            max_tokens: first(body, &["max_tokens", "max_completion_tokens", "max_output_tokens"])
+                .and_then(Json::as_u64),
             temperature: body["temperature"].as_f64(),
             stream: body["stream"] == true,
             stream_usage: body["stream_options"]["include_usage"] == true,
@@ -161,7 +164,8 @@ impl Wire {
     /// What an error body says, in any provider's shape.
     pub fn error_message(body: &str) -> String {
         let parsed = json::decode(body);
-        let message = first_text(&parsed["error"], &["message"]).or_else(|| first_text(&parsed, &["error", "message", "detail"]));
+        let message =
+            first_text(&parsed["error"], &["message"]).or_else(|| first_text(&parsed, &["error", "message", "detail"]));
         backtrail_domain::text::excerpt(message.unwrap_or(body), 500)
     }
 }
@@ -217,7 +221,10 @@ fn joined_turns(messages: &[Message]) -> Vec<Message> {
     let same_turn = |a: &Message, b: &Message| a.role == Role::Assistant && b.role == Role::Assistant;
     let join = |turn: &[Message]| match turn {
         [only] => only.clone(),
-        _ => Message::new(Role::Assistant, turn.iter().flat_map(|message| message.parts.iter().cloned()).collect::<Vec<_>>()),
+        _ => Message::new(
+            Role::Assistant,
+            turn.iter().flat_map(|message| message.parts.iter().cloned()).collect::<Vec<_>>(),
+        ),
     };
     messages.chunk_by(same_turn).map(join).collect()
 }

@@ -120,7 +120,11 @@ pub(super) fn stream(response: &Json) -> String {
         }
         if item["type"] == "function_call" {
             emit("function_call_arguments.delta", &within, json!({"delta": item["arguments"]}));
-            emit("function_call_arguments.done", &within, json!({"name": item["name"], "arguments": item["arguments"]}));
+            emit(
+                "function_call_arguments.done",
+                &within,
+                json!({"name": item["name"], "arguments": item["arguments"]}),
+            );
         }
         emit("output_item.done", &place, json!({"item": item}));
     }

@@ -3,7 +3,9 @@
 use backtrail_analysis::{Recording, equivalent};
 use backtrail_domain::{Json, ModelError, Reply, Step, names};
 use backtrail_harness_lite::Effect;
-use backtrail_harness_lite::rerun::{Answer, Handling, Interceptor, ModelEffect, ToolEffect, ToolError, ToolOutcome, root_of};
+use backtrail_harness_lite::rerun::{
+    Answer, Handling, Interceptor, ModelEffect, ToolEffect, ToolError, ToolOutcome, root_of,
+};
 use parking_lot::Mutex;
 
 use super::script::{self, Script};
@@ -36,7 +38,13 @@ impl Forking<'_> {
     fn recorded_outcome(&self, call: &ToolEffect) -> Option<ToolOutcome> {
         let is_edited = |step: &Step| match self.script.and_then(|(script, _)| script.effects.get(&call.key)?.1) {
             Some(here) if here.number == step.number => true,
-            _ => step.name() == call.name && step.tool().and_then(|edited| edited.arguments.as_ref()).is_some_and(|edited| equivalent(edited, &call.arguments, &[])),
+            _ => {
+                step.name() == call.name
+                    && step
+                        .tool()
+                        .and_then(|edited| edited.arguments.as_ref())
+                        .is_some_and(|edited| equivalent(edited, &call.arguments, &[]))
+            }
         };
         let mut tools = self.tools.lock();
         let step = match (self.earlier_step(&call.key), &self.edits.result) {
@@ -74,16 +82,30 @@ impl Interceptor for Forking<'_> {
             Handling::Run if call.effect == Effect::Read || self.edits.fork.run_tools => return Answer::Live,
             Handling::Run => "it has effects, which --run-tools allows",
         };
-        self.report.lock().notes.insert(format!("{} was not run: the recording has no such call, and {why_not}", call.name));
-        Answer::Recorded((call.arguments.clone(), ToolOutcome::failed(ToolError::NotRun, format!("{} was not run: it is switched off in this session.", call.name))))
+        self.report
+            .lock()
+            .notes
+            .insert(format!("{} was not run: the recording has no such call, and {why_not}", call.name));
+        Answer::Recorded((
+            call.arguments.clone(),
+            ToolOutcome::failed(
+                ToolError::NotRun,
+                format!("{} was not run: it is switched off in this session.", call.name),
+            ),
+        ))
     }
 
     fn verify(&self, key: &str) -> Answer<Option<String>> {
-        if let Some((span, _)) = self.script.and_then(|(script, _)| script.effects.get(key)).filter(|_| self.is_before(key)) {
+        if let Some((span, _)) =
+            self.script.and_then(|(script, _)| script.effects.get(key)).filter(|_| self.is_before(key))
+        {
             return Answer::Recorded(span.attributes.text(names::FEEDBACK).map(Into::into));
         }
         if !self.has_tools {
-            self.report.lock().notes.insert("the answer was not verified: there is no agent file to run the verifier from".to_owned());
+            self.report
+                .lock()
+                .notes
+                .insert("the answer was not verified: there is no agent file to run the verifier from".to_owned());
         }
         Answer::Live
     }

@@ -39,19 +39,50 @@ impl Live<'_> {
 }
 
 /// Replays a harness run, under `changed` in place of the recorded definition if one is given.
-pub fn replay_harness(recording: &Recording, changed: Option<Definition>, plan: &Plan) -> Result<Replayed, ReplayError> {
+pub fn replay_harness(
+    recording: &Recording,
+    changed: Option<Definition>,
+    plan: &Plan,
+) -> Result<Replayed, ReplayError> {
     plan.edits(recording)?;
     let script = Script::read(recording)?;
-    let definitions = script.definitions.iter().map(|recorded| changed.as_ref().map_or_else(|| recorded.clone(), |changed| in_place_of(recorded, changed, &script.definitions[0]))).collect();
-    let strict = Strict { recording, script: &script, plan, report: Mutex::new(Report::new(recording, None)), asked: Mutex::default() };
+    let definitions = script
+        .definitions
+        .iter()
+        .map(|recorded| {
+            changed
+                .as_ref()
+                .map_or_else(|| recorded.clone(), |changed| in_place_of(recorded, changed, &script.definitions[0]))
+        })
+        .collect();
+    let strict = Strict {
+        recording,
+        script: &script,
+        plan,
+        report: Mutex::new(Report::new(recording, None)),
+        asked: Mutex::default(),
+    };
     let no_model = Agent::new("", "", "", |_: &Request| Err(ModelFailure::new(Some(400), "a replay calls no model")));
     let run = strict.report.lock().run;
-    let (ending, spans) = Rerun { run, link: plan.link(recording), opening: script.opening.clone(), definitions, agent: &no_model, interceptor: &strict }.drive()?;
+    let (ending, spans) = Rerun {
+        run,
+        link: plan.link(recording),
+        opening: script.opening.clone(),
+        definitions,
+        agent: &no_model,
+        interceptor: &strict,
+    }
+    .drive()?;
     Ok(Replayed { report: strict.finish(&ending), trace: Trace { spans, ..Trace::new(run) } })
 }
 
 /// Forks a harness run. From the checkpoint on, `changed` takes the place of the recorded definition.
-pub fn fork_harness(recording: &Recording, changed: Option<Definition>, live: &Live, plan: &Plan) -> Result<Replayed, ReplayError> {
+pub fn fork_harness(
+    recording: &Recording,
+    changed: Option<Definition>,
+    live: &Live,
+    plan: &Plan,
+) -> Result<Replayed, ReplayError> {
     let edits = plan.edits(recording)?.ok_or_else(|| ReplayError::BadEdit("a fork needs a step".to_owned()))?;
     let script = Script::read(recording)?;
     let mut definitions = script.definitions.clone();
@@ -62,9 +93,24 @@ pub fn fork_harness(recording: &Recording, changed: Option<Definition>, live: &L
     definitions.push(edited);
     let report = Report::new(recording, Some(edits.fork.at));
     let run = report.run;
-    let forking = Forking { recording, script: Some((&script, script.root_at(edits.fork.at))), edits: &edits, has_tools, tools: Mutex::new(RecordedTools::new(recording)), report: Mutex::new(report) };
+    let forking = Forking {
+        recording,
+        script: Some((&script, script.root_at(edits.fork.at))),
+        edits: &edits,
+        has_tools,
+        tools: Mutex::new(RecordedTools::new(recording)),
+        report: Mutex::new(report),
+    };
     let interceptor: &dyn Interceptor = &forking;
-    let (_, spans) = Rerun { run, link: plan.link(recording), opening: script.opening.clone(), definitions, agent: &agent, interceptor }.drive()?;
+    let (_, spans) = Rerun {
+        run,
+        link: plan.link(recording),
+        opening: script.opening.clone(),
+        definitions,
+        agent: &agent,
+        interceptor,
+    }
+    .drive()?;
     Ok(Replayed { report: forking.report.into_inner(), trace: Trace { spans, ..Trace::new(run) } })
 }
 

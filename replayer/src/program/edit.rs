@@ -9,9 +9,14 @@ use crate::plan::Edits;
 use crate::spans::answer_of;
 
 pub(super) fn apply(edits: &Edits, recording: &Recording, wire: Wire, request: &Request, body: &mut Json) {
-    let told = |instructions: Option<String>| Prompt::new(Vec::from_iter(instructions.map(|text| Message::from_text(Role::System, text))), Vec::new());
+    let told = |instructions: Option<String>| {
+        Prompt::new(Vec::from_iter(instructions.map(|text| Message::from_text(Role::System, text))), Vec::new())
+    };
     let dates = Vec::from_iter("date".parse().ok());
-    let is_same_agent = compare_prompts(&told(edits.old_instructions.clone()), &told(request.prompt.instructions()), &dates).difference.is_none();
+    let is_same_agent =
+        compare_prompts(&told(edits.old_instructions.clone()), &told(request.prompt.instructions()), &dates)
+            .difference
+            .is_none();
     if let Some(model) = edits.fork.model.as_deref().filter(|_| is_same_agent) {
         body["model"] = model.into();
     }
@@ -23,7 +28,9 @@ pub(super) fn apply(edits: &Edits, recording: &Recording, wire: Wire, request: &
         if let Some((id, result)) = &result {
             replace_result(item, id, result);
         }
-        let is_edited = |(old, _): &&(String, String)| item.get("role").is_some() && Part::text_of(&shapes::parts(&item["content"])).as_ref() == Some(old);
+        let is_edited = |(old, _): &&(String, String)| {
+            item.get("role").is_some() && Part::text_of(&shapes::parts(&item["content"])).as_ref() == Some(old)
+        };
         if let Some((_, new)) = edits.rewrite.as_ref().filter(is_edited) {
             replace_text(&mut item["content"], new);
         }
@@ -35,7 +42,10 @@ pub(super) fn served_call_id(recording: &Recording, step: &Step) -> Option<Strin
     step.tool()?.id.clone().or_else(|| {
         let asker = recording.run.step(step.requested_by?)?;
         let reply = answer_of(asker, asker.model()?).ok()?;
-        let siblings_before = recording.run.steps[..step.number - 1].iter().filter(|other| other.requested_by == step.requested_by && other.name() == step.name()).count();
+        let siblings_before = recording.run.steps[..step.number - 1]
+            .iter()
+            .filter(|other| other.requested_by == step.requested_by && other.name() == step.name())
+            .count();
         Part::requests_in(&reply.parts).filter(|request| request.name == step.name()).nth(siblings_before)?.id.clone()
     })
 }
@@ -64,5 +74,7 @@ fn replace_result(item: &mut Json, id: &str, result: &str) {
 fn replace_text(content: &mut Json, new: &str) {
     let Some(blocks) = content.as_array_mut() else { return *content = new.into() };
     let mut unwritten = Some(new);
-    blocks.retain_mut(|block| block.get_mut("text").is_none_or(|text| unwritten.take().map(|new| *text = new.into()).is_some()));
+    blocks.retain_mut(|block| {
+        block.get_mut("text").is_none_or(|text| unwritten.take().map(|new| *text = new.into()).is_some())
+    });
 }

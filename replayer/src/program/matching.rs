@@ -26,7 +26,15 @@ pub(super) enum Found<'a> {
 
 impl Unused {
     pub(super) fn new(recording: &Recording) -> Self {
-        Self { calls: recording.run.steps.iter().filter(|step| step.model().is_some()).map(|step| (step.number, None)).collect() }
+        Self {
+            calls: recording
+                .run
+                .steps
+                .iter()
+                .filter(|step| step.model().is_some())
+                .map(|step| (step.number, None))
+                .collect(),
+        }
     }
 
     pub(super) fn first(&self) -> Option<usize> {
@@ -48,11 +56,20 @@ impl Unused {
             // Only calls that were under way together can rightly come in another order.
             let is_due = step.number == first.number || step.start_ns < first.end_ns;
             let is_blind = prompt.messages.is_none() || prompt.truncated;
-            let is_exact = !is_blind && !comparison.rules.iter().any(|rule| matches!(rule, Rule::Volatile(_) | Rule::Redacted));
+            let is_exact =
+                !is_blind && !comparison.rules.iter().any(|rule| matches!(rule, Rule::Volatile(_) | Rule::Redacted));
             match comparison.difference.take() {
                 None if is_exact => return Found::Same(step, comparison),
-                None if (is_due || !is_blind) && loose.as_ref().is_none_or(|(was_blind, ..)| *was_blind && !is_blind) => loose = Some((is_blind, step, comparison)),
-                Some(difference) if is_due && closest.as_ref().is_none_or(|(agreeing, ..)| comparison.agreeing > *agreeing) => closest = Some((comparison.agreeing, step, difference)),
+                None if (is_due || !is_blind)
+                    && loose.as_ref().is_none_or(|(was_blind, ..)| *was_blind && !is_blind) =>
+                {
+                    loose = Some((is_blind, step, comparison))
+                }
+                Some(difference)
+                    if is_due && closest.as_ref().is_none_or(|(agreeing, ..)| comparison.agreeing > *agreeing) =>
+                {
+                    closest = Some((comparison.agreeing, step, difference))
+                }
                 _ => {}
             }
             if !is_due && loose.is_some() {
@@ -70,7 +87,13 @@ impl Unused {
 fn other_model(step: &Step, sent: &str) -> Option<Difference> {
     let (recorded, sent) = (bare_model(step.model()?.model()?), bare_model(sent));
     // Some senders record only the snapshot that answered.
-    let is_snapshot = |rest: &str| rest.strip_prefix('-').is_some_and(|date| date.len() >= 4 && date.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-'));
-    let is_same = sent.is_empty() || recorded.strip_prefix(sent.trim_end_matches("-latest")).is_some_and(|rest| rest.is_empty() || rest == "-latest" || is_snapshot(rest));
+    let is_snapshot = |rest: &str| {
+        rest.strip_prefix('-')
+            .is_some_and(|date| date.len() >= 4 && date.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-'))
+    };
+    let is_same = sent.is_empty()
+        || recorded
+            .strip_prefix(sent.trim_end_matches("-latest"))
+            .is_some_and(|rest| rest.is_empty() || rest == "-latest" || is_snapshot(rest));
     (!is_same).then(|| Difference::new("model", recorded, sent))
 }

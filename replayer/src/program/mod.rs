@@ -25,8 +25,20 @@ use crate::{Plan, ReplayError, Replayed, replay_input};
 const DUMMY_KEY: &str = "backtrail-replay-no-key";
 /// Replaced where set, so that a program with a fixed base URL fails rather than spends.
 const OTHER_KEYS: [&str; 14] = [
-    "ANTHROPIC_AUTH_TOKEN", "AZURE_API_KEY", "AZURE_OPENAI_API_KEY", "AWS_BEARER_TOKEN_BEDROCK", "COHERE_API_KEY", "DEEPSEEK_API_KEY", "FIREWORKS_API_KEY", "GEMINI_API_KEY",
-    "GOOGLE_API_KEY", "GROQ_API_KEY", "MISTRAL_API_KEY", "OPENROUTER_API_KEY", "TOGETHER_API_KEY", "XAI_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "AZURE_API_KEY",
+    "AZURE_OPENAI_API_KEY",
+    "AWS_BEARER_TOKEN_BEDROCK",
+    "COHERE_API_KEY",
+    "DEEPSEEK_API_KEY",
+    "FIREWORKS_API_KEY",
+    "GEMINI_API_KEY",
+    "GOOGLE_API_KEY",
+    "GROQ_API_KEY",
+    "MISTRAL_API_KEY",
+    "OPENROUTER_API_KEY",
+    "TOGETHER_API_KEY",
+    "XAI_API_KEY",
 ];
 const TICK: Duration = Duration::from_millis(25);
 
@@ -54,33 +66,55 @@ impl Endpoint {
         let mut input = tempfile::Builder::new().prefix("backtrail-input-").suffix(".json").tempfile()?;
         input.write_all(content.to_string().as_bytes())?;
         let pass_through = plan.pass_through.clone();
-        let shared = Arc::new(Shared { session: Mutex::new(Session::new(recording, plan)?), pass_through, last_heard: Mutex::new(Instant::now()) });
+        let shared = Arc::new(Shared {
+            session: Mutex::new(Session::new(recording, plan)?),
+            pass_through,
+            last_heard: Mutex::new(Instant::now()),
+        });
 
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
         listener.set_nonblocking(true)?;
         let url = format!("http://{}", listener.local_addr()?);
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
         let for_server = shared.clone();
-        runtime.spawn(async move { axum::serve(tokio::net::TcpListener::from_std(listener)?, server::router(for_server)).await });
+        runtime.spawn(async move {
+            axum::serve(tokio::net::TcpListener::from_std(listener)?, server::router(for_server)).await
+        });
         Ok(Self { shared, url, input, runtime })
     }
 
     /// The variables that point a program here.
     pub fn environment(&self) -> Vec<(String, String)> {
         let url = &self.url;
-        let at = |names: &[&str], path: &str| names.iter().map(|name| ((*name).to_owned(), format!("{url}{path}"))).collect::<Vec<_>>();
+        let at = |names: &[&str], path: &str| {
+            names.iter().map(|name| ((*name).to_owned(), format!("{url}{path}"))).collect::<Vec<_>>()
+        };
         let mut variables = [
             at(&["OPENAI_BASE_URL", "OPENAI_API_BASE"], "/v1"),
-            at(&["ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE", "ANTHROPIC_API_URL", "OTEL_EXPORTER_OTLP_ENDPOINT", "BACKTRAIL_REPLAY_URL"], ""),
+            at(
+                &[
+                    "ANTHROPIC_BASE_URL",
+                    "ANTHROPIC_API_BASE",
+                    "ANTHROPIC_API_URL",
+                    "OTEL_EXPORTER_OTLP_ENDPOINT",
+                    "BACKTRAIL_REPLAY_URL",
+                ],
+                "",
+            ),
             at(&["OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"], "/v1/traces"),
             at(&["OTEL_EXPORTER_OTLP_LOGS_ENDPOINT"], "/v1/logs"),
             at(&["OTEL_EXPORTER_OTLP_METRICS_ENDPOINT"], "/v1/metrics"),
         ]
         .concat();
-        let keys = ["OPENAI_API_KEY", "ANTHROPIC_API_KEY"].into_iter().chain(OTHER_KEYS.into_iter().filter(|name| std::env::var_os(name).is_some()));
+        let keys = ["OPENAI_API_KEY", "ANTHROPIC_API_KEY"]
+            .into_iter()
+            .chain(OTHER_KEYS.into_iter().filter(|name| std::env::var_os(name).is_some()));
         let input = self.input.path().display().to_string();
-        let others = [("BACKTRAIL_REPLAY", "1"), ("BACKTRAIL_REPLAY_INPUT", &input), ("OTEL_BSP_SCHEDULE_DELAY", "200")];
-        variables.extend(keys.map(|name| (name, DUMMY_KEY)).chain(others).map(|(name, value)| (name.to_owned(), value.to_owned())));
+        let others =
+            [("BACKTRAIL_REPLAY", "1"), ("BACKTRAIL_REPLAY_INPUT", &input), ("OTEL_BSP_SCHEDULE_DELAY", "200")];
+        variables.extend(
+            keys.map(|name| (name, DUMMY_KEY)).chain(others).map(|(name, value)| (name.to_owned(), value.to_owned())),
+        );
         variables
     }
 
@@ -99,7 +133,12 @@ impl Endpoint {
             if let Some(status) = child.wait_timeout(TICK).map_err(failed)? {
                 break format!("the program ended with {status}");
             }
-            over_since = over_since.or(self.shared.session.try_lock().is_some_and(|session| session.report.is_over()).then(Instant::now));
+            over_since = over_since.or(self
+                .shared
+                .session
+                .try_lock()
+                .is_some_and(|session| session.report.is_over())
+                .then(Instant::now));
             let is_late = timeout.is_some_and(|timeout| began.elapsed() > timeout);
             if is_late || over_since.is_some_and(|since| since.elapsed() > GRACE) {
                 child.kill().and_then(|()| child.wait()).map_err(failed)?;
@@ -114,8 +153,10 @@ impl Endpoint {
     pub fn listen(self) -> Replayed {
         const QUIET: Duration = Duration::from_secs(2);
         let is_done = || {
-            let is_used_up = |session: &Session| session.report.is_over() || session.awaited().is_none() && !session.is_fork();
-            self.shared.session.try_lock().is_some_and(|session| is_used_up(&session)) && self.shared.last_heard.lock().elapsed() > QUIET
+            let is_used_up =
+                |session: &Session| session.report.is_over() || session.awaited().is_none() && !session.is_fork();
+            self.shared.session.try_lock().is_some_and(|session| is_used_up(&session))
+                && self.shared.last_heard.lock().elapsed() > QUIET
         };
         let until_done = async {
             while !is_done() {

@@ -24,7 +24,8 @@ impl Served {
             text => vec![json!({"role": "user", "content": text})],
         };
         let in_full = |item: Json| {
-            let is_reference = item["type"] == "item_reference" || item.as_object().is_some_and(|fields| fields.len() == 1);
+            let is_reference =
+                item["type"] == "item_reference" || item.as_object().is_some_and(|fields| fields.len() == 1);
             item["id"].as_str().filter(|_| is_reference).and_then(|id| self.items.get(id)).cloned().unwrap_or(item)
         };
         if let Some(fields) = body.as_object_mut().filter(|_| earlier.is_some()) {
@@ -48,6 +49,10 @@ impl Served {
 pub(super) fn without_made_up_ids(body: &mut Json) {
     if let Some(items) = body["input"].as_array_mut() {
         items.retain(|item| item["type"] != "reasoning" || item["encrypted_content"].is_string());
-        items.iter_mut().filter(|item| item["type"] == "message" || item["type"] == "function_call").filter_map(Json::as_object_mut).for_each(|fields| drop(fields.remove("id")));
+        items
+            .iter_mut()
+            .filter(|item| item["type"] == "message" || item["type"] == "function_call")
+            .filter_map(Json::as_object_mut)
+            .for_each(|fields| drop(fields.remove("id")));
     }
 }

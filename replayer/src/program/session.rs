@@ -10,9 +10,9 @@ use backtrail_domain::{Batch, Json, ModelError, Reply, Step, Trace, json, names}
 use backtrail_providers::{Request, Wire, shapes};
 use serde_json::json;
 
+use super::edit;
 use super::matching::{Found, Unused};
 use super::references::{self, Served};
-use super::edit;
 use crate::plan::Edits;
 use crate::spans::{SpanWriter, answer_of, now_ns};
 use crate::tools::RecordedTools;
@@ -56,8 +56,21 @@ impl Session {
     pub(super) fn new(recording: Arc<Recording>, plan: Plan) -> Result<Self, ReplayError> {
         let edits = plan.edits(&recording)?;
         let report = Report::new(&recording, edits.as_ref().map(|edits| edits.fork.at));
-        let (unused, tools, ours) = (Unused::new(&recording), RecordedTools::new(&recording), SpanWriter::new(report.run));
-        Ok(Self { recording, plan, edits, report, unused, tools, served: Served::default(), ours, theirs: Batch::default(), requests: 0, began_ns: now_ns() })
+        let (unused, tools, ours) =
+            (Unused::new(&recording), RecordedTools::new(&recording), SpanWriter::new(report.run));
+        Ok(Self {
+            recording,
+            plan,
+            edits,
+            report,
+            unused,
+            tools,
+            served: Served::default(),
+            ours,
+            theirs: Batch::default(),
+            requests: 0,
+            began_ns: now_ns(),
+        })
     }
 
     /// The first recorded call that is still to be asked for.
@@ -74,18 +87,25 @@ impl Session {
         if self.report.is_over() {
             return Err(refusal("the replay has stopped"));
         }
-        let input = if wire == Wire::OpenAiResponses && body.is_object() { self.served.expand(&mut body) } else { Vec::new() };
+        let input =
+            if wire == Wire::OpenAiResponses && body.is_object() { self.served.expand(&mut body) } else { Vec::new() };
         let request = wire.decode_request(&body).map_err(|error| refusal(error.to_string()))?;
         let mut exchange = Exchange { wire, request, body, input, start_ns: now_ns() };
         let recording = self.recording.clone();
         let is_live = |step: &Step| self.edits.as_ref().is_some_and(|edits| step.number >= edits.fork.at);
-        let found = if self.is_fork() && self.awaited().is_none() { Found::Nothing } else { self.unused.find(&recording, &exchange.request, &self.plan.volatile) };
+        let found = if self.is_fork() && self.awaited().is_none() {
+            Found::Nothing
+        } else {
+            self.unused.find(&recording, &exchange.request, &self.plan.volatile)
+        };
         let step = match found {
             Found::Same(step, _) | Found::Changed(step, _) if is_live(step) => None,
             Found::Nothing if self.is_fork() => None,
             Found::Same(step, comparison) => Some((step, comparison)),
             Found::Changed(step, _) if self.plan.accept_changes => Some((step, Default::default())),
-            Found::Changed(step, difference) => return Err(refusal(self.report.diverge(&recording, step.number, difference))),
+            Found::Changed(step, difference) => {
+                return Err(refusal(self.report.diverge(&recording, step.number, difference)));
+            }
             Found::Nothing => {
                 let difference = Difference::new("the program asks for more", "(the run ends)", "another model call");
                 return Err(refusal(self.report.diverge(&recording, recording.run.steps.len() + 1, difference)));
@@ -99,7 +119,8 @@ impl Session {
         self.unused.remove(step.number);
         self.report.matched(comparison);
         let answer = step.model().map_or_else(|| Err(refusal("not a model call")), |call| answer_of(step, call));
-        let response = answer.as_ref().map(|reply| wire.encode_reply(reply, step.start_ns / 1_000_000_000)).map_err(Clone::clone);
+        let response =
+            answer.as_ref().map(|reply| wire.encode_reply(reply, step.start_ns / 1_000_000_000)).map_err(Clone::clone);
         self.answered(&mut exchange, &answer, response.as_ref().ok(), true);
         Ok((exchange, Routing::Answered(response)))
     }
@@ -107,8 +128,16 @@ impl Session {
     /// The program runs its tools as soon as it has the answer, so their checkpoints come before it too.
     fn pace(&mut self, step: &Step) -> Result<(), ModelError> {
         let recording = &self.recording;
-        let its_tools = recording.run.steps[step.number..].iter().filter(|later| later.requested_by == Some(step.number));
-        let Some(held) = self.plan.pacer.as_ref().and_then(|pacer| [step].into_iter().chain(its_tools).find(|step| !pacer.before(recording, step))) else { return Ok(()) };
+        let its_tools =
+            recording.run.steps[step.number..].iter().filter(|later| later.requested_by == Some(step.number));
+        let Some(held) = self
+            .plan
+            .pacer
+            .as_ref()
+            .and_then(|pacer| [step].into_iter().chain(its_tools).find(|step| !pacer.before(recording, step)))
+        else {
+            return Ok(());
+        };
         self.report.verdict = Verdict::Stopped { step: held.number };
         Err(refusal(format!("the replay was stopped before step {}", held.number)))
     }
@@ -134,12 +163,25 @@ impl Session {
         if let Err(error) = response {
             self.report.notes.insert(format!("the live model failed: {}", error.message));
         }
-        let answer = response.as_ref().map(|response| shapes::reply(response).unwrap_or_default()).map_err(Clone::clone);
+        let answer =
+            response.as_ref().map(|response| shapes::reply(response).unwrap_or_default()).map_err(Clone::clone);
         self.answered(exchange, &answer, response.as_ref().ok(), false);
     }
 
-    fn answered(&mut self, exchange: &mut Exchange, answer: &Result<Reply, ModelError>, response: Option<&Json>, replayed: bool) {
-        self.ours.chat(&exchange.request.model, &exchange.request.prompt, answer, replayed, [exchange.start_ns, now_ns()]);
+    fn answered(
+        &mut self,
+        exchange: &mut Exchange,
+        answer: &Result<Reply, ModelError>,
+        response: Option<&Json>,
+        replayed: bool,
+    ) {
+        self.ours.chat(
+            &exchange.request.model,
+            &exchange.request.prompt,
+            answer,
+            replayed,
+            [exchange.start_ns, now_ns()],
+        );
         if let Some(response) = response.filter(|_| exchange.wire == Wire::OpenAiResponses) {
             self.served.remember(std::mem::take(&mut exchange.input), response);
         }
@@ -151,12 +193,21 @@ impl Session {
             return Err("the replay has stopped".to_owned());
         }
         let recording = self.recording.clone();
-        let Some(step) = self.tools.take(&recording, name, arguments, &self.plan.volatile, false).or_else(|| self.tools.take(&recording, name, arguments, &[], self.edits.is_some())) else {
+        let Some(step) = self
+            .tools
+            .take(&recording, name, arguments, &self.plan.volatile, false)
+            .or_else(|| self.tools.take(&recording, name, arguments, &[], self.edits.is_some()))
+        else {
             return self.tool_missing(name, arguments);
         };
         let call = step.tool().cloned().unwrap_or_default();
         self.report.recorded_tool_results += 1;
-        if let Some((_, result)) = self.edits.as_ref().and_then(|edits| edits.result.as_ref()).filter(|(edited, _)| edited.number == step.number) {
+        if let Some((_, result)) = self
+            .edits
+            .as_ref()
+            .and_then(|edits| edits.result.as_ref())
+            .filter(|(edited, _)| edited.number == step.number)
+        {
             return Ok(json!({"step": step.number, "result": json::decode(result), "error": null, "raised": false}));
         }
         if call.result.is_none() && call.error.is_none() {
@@ -164,8 +215,12 @@ impl Session {
             return Err(format!("the trace does not hold the result of step {}", step.number));
         }
         let failed = step.spans.iter().filter_map(|id| recording.span(*id)).find(|span| span.status.is_error());
-        let exception = failed.and_then(|span| span.events.iter().find_map(|event| Some(event.attributes.text("exception.message")?.into_owned())));
-        let error = call.error.map(|error| exception.or_else(|| Some(call.result.as_ref()?.as_str()?.to_owned())).unwrap_or(error));
+        let exception = failed.and_then(|span| {
+            span.events.iter().find_map(|event| Some(event.attributes.text("exception.message")?.into_owned()))
+        });
+        let error = call
+            .error
+            .map(|error| exception.or_else(|| Some(call.result.as_ref()?.as_str()?.to_owned())).unwrap_or(error));
         Ok(json!({"step": step.number, "result": call.result, "error": error, "raised": failed.is_some()}))
     }
 
@@ -174,13 +229,22 @@ impl Session {
         match &self.edits {
             Some(edits) if edits.fork.run_tools => Ok(json!({"live": true})),
             Some(_) => {
-                self.report.notes.insert(format!("{name} was not run: the recording has no such call, and --run-tools was not given"));
+                self.report.notes.insert(format!(
+                    "{name} was not run: the recording has no such call, and --run-tools was not given"
+                ));
                 Err(format!("{name} was not run: it is switched off in this session"))
             }
             None => {
-                let recorded = expected.and_then(|step| step.tool()?.arguments.as_ref()).map_or("(no such call)".into(), json::pretty);
-                let step = expected.map(|step| step.number).or(self.awaited()).unwrap_or(self.recording.run.steps.len() + 1);
-                Err(self.report.diverge(&self.recording, step, Difference::new(format!("arguments of {name}"), recorded, json::pretty(arguments))))
+                let recorded = expected
+                    .and_then(|step| step.tool()?.arguments.as_ref())
+                    .map_or("(no such call)".into(), json::pretty);
+                let step =
+                    expected.map(|step| step.number).or(self.awaited()).unwrap_or(self.recording.run.steps.len() + 1);
+                Err(self.report.diverge(
+                    &self.recording,
+                    step,
+                    Difference::new(format!("arguments of {name}"), recorded, json::pretty(arguments)),
+                ))
             }
         }
     }
@@ -204,17 +268,30 @@ impl Session {
         // A program may reuse the recorded trace id, and the original must never change.
         theirs.spans.iter_mut().for_each(|span| span.trace_id = id);
         theirs.logs.iter_mut().for_each(|log| log.trace_id = id.to_bytes().into());
-        let has_calls = |trace: &Trace| !trace.spans.is_empty() && Recording::of(trace.clone(), &Default::default()).run.summary.model_calls > 0;
-        let mut trace = traces_of(theirs).pop().filter(|trace| has_calls(trace) && !self.report.is_over()).unwrap_or_else(|| {
-            let root = self.ours.agent(&self.recording.run.summary.name, [self.began_ns, now_ns()]);
-            let root = match &self.report.verdict {
-                Verdict::Diverged(divergence) => root.with(names::OUTCOME, "error").with(names::STOP_REASON, "diverged").failed(format!("diverged at step {}: {}", divergence.step, divergence.difference.field)),
-                Verdict::Stopped { .. } => root.with(names::OUTCOME, "incomplete").with(names::STOP_REASON, "stopped"),
-                _ => root,
-            };
-            Trace { spans: [root].into_iter().chain(std::mem::take(&mut self.ours.spans)).collect(), ..Trace::new(id) }
+        let has_calls = |trace: &Trace| {
+            !trace.spans.is_empty() && Recording::of(trace.clone(), &Default::default()).run.summary.model_calls > 0
+        };
+        let mut trace =
+            traces_of(theirs).pop().filter(|trace| has_calls(trace) && !self.report.is_over()).unwrap_or_else(|| {
+                let root = self.ours.agent(&self.recording.run.summary.name, [self.began_ns, now_ns()]);
+                let root = match &self.report.verdict {
+                    Verdict::Diverged(divergence) => root
+                        .with(names::OUTCOME, "error")
+                        .with(names::STOP_REASON, "diverged")
+                        .failed(format!("diverged at step {}: {}", divergence.step, divergence.difference.field)),
+                    Verdict::Stopped { .. } => {
+                        root.with(names::OUTCOME, "incomplete").with(names::STOP_REASON, "stopped")
+                    }
+                    _ => root,
+                };
+                Trace {
+                    spans: [root].into_iter().chain(std::mem::take(&mut self.ours.spans)).collect(),
+                    ..Trace::new(id)
+                }
+            });
+        let edited = self.edits.as_ref().and_then(|edits| edits.result.as_ref()).and_then(|(step, result)| {
+            Some(json!([edit::served_call_id(&self.recording, step)?, json::decode(result)]))
         });
-        let edited = self.edits.as_ref().and_then(|edits| edits.result.as_ref()).and_then(|(step, result)| Some(json!([edit::served_call_id(&self.recording, step)?, json::decode(result)])));
         if let Some(root) = trace.spans.iter_mut().min_by_key(|span| (span.parent().is_some(), span.start_ns)) {
             root.attributes.push(names::LINK, json!(self.plan.link(&self.recording)).to_string());
             root.attributes.push(names::REPLAYED_CALLS, self.report.matched_model_calls as u64);

@@ -3,7 +3,10 @@
 use std::iter::Peekable;
 use std::sync::Arc;
 
-use backtrail_domain::{Attributes, EntityRef, Event, Link, LogRecord, Origin, Resource, Scope, Span, SpanId, Status, Text, Trace, TraceId, Value};
+use backtrail_domain::{
+    Attributes, EntityRef, Event, Link, LogRecord, Origin, Resource, Scope, Span, SpanId, Status, Text, Trace, TraceId,
+    Value,
+};
 use foldhash::HashMap;
 use serde::Deserialize;
 
@@ -78,10 +81,22 @@ impl Decoder {
         }
         let stored: OriginSymbol = self.token(number)?;
         let mut heads = stored.heads.into_iter();
-        let entity = |(schema_url, kind, id_keys, description_keys)| EntityRef { schema_url, kind, id_keys, description_keys };
+        let entity =
+            |(schema_url, kind, id_keys, description_keys)| EntityRef { schema_url, kind, id_keys, description_keys };
         let origin = Arc::new(Origin {
-            resource: Resource { attributes: heads.attributes()?, dropped_attributes: stored.dropped[0], entity_refs: stored.entity_refs.into_iter().map(entity).collect(), schema_url: stored.schema_urls[0].to_owned() },
-            scope: Scope { name: stored.scope.0.to_owned(), version: stored.scope.1.to_owned(), attributes: heads.attributes()?, dropped_attributes: stored.dropped[1], schema_url: stored.schema_urls[1].to_owned() },
+            resource: Resource {
+                attributes: heads.attributes()?,
+                dropped_attributes: stored.dropped[0],
+                entity_refs: stored.entity_refs.into_iter().map(entity).collect(),
+                schema_url: stored.schema_urls[0].to_owned(),
+            },
+            scope: Scope {
+                name: stored.scope.0.to_owned(),
+                version: stored.scope.1.to_owned(),
+                attributes: heads.attributes()?,
+                dropped_attributes: stored.dropped[1],
+                schema_url: stored.schema_urls[1].to_owned(),
+            },
         });
         self.origins.insert(number, origin.clone());
         Some(origin)
@@ -141,7 +156,9 @@ impl<'a> Heads<'a> for Symbols<'a> {
 
     fn pieces(&mut self) -> Vec<Arc<str>> {
         let mut pieces = Vec::new();
-        while let Some(Symbol::Piece(piece)) = self.numbers.peek().and_then(|number| self.decoder.symbols.get(**number as usize)) {
+        while let Some(Symbol::Piece(piece)) =
+            self.numbers.peek().and_then(|number| self.decoder.symbols.get(**number as usize))
+        {
             pieces.push(piece.clone());
             self.numbers.next();
         }
@@ -154,7 +171,13 @@ impl<'a> Symbols<'a> {
         self.decoder.token(*self.numbers.next()?)
     }
 
-    fn span(&mut self, origin: Arc<Origin>, trace_id: TraceId, id: SpanId, [start_ns, end_ns]: [u64; 2]) -> Option<Span> {
+    fn span(
+        &mut self,
+        origin: Arc<Origin>,
+        trace_id: TraceId,
+        id: SpanId,
+        [start_ns, end_ns]: [u64; 2],
+    ) -> Option<Span> {
         let head: SpanHead = self.token()?;
         Some(Span {
             origin,
@@ -184,7 +207,14 @@ impl<'a> Symbols<'a> {
 
     fn link(&mut self) -> Option<Link> {
         let (trace_id, span_id, trace_state, flags, dropped_attributes): LinkHead = self.token()?;
-        Some(Link { trace_id: trace_id.to_vec(), span_id: span_id.to_vec(), trace_state: trace_state.to_owned(), flags, attributes: self.attributes()?, dropped_attributes })
+        Some(Link {
+            trace_id: trace_id.to_vec(),
+            span_id: span_id.to_vec(),
+            trace_state: trace_state.to_owned(),
+            flags,
+            attributes: self.attributes()?,
+            dropped_attributes,
+        })
     }
 
     fn log(&mut self, origin: Arc<Origin>, [time_ns, observed_ns]: [u64; 2]) -> Option<LogRecord> {

@@ -84,7 +84,8 @@ impl Encoder {
 
     /// Roughly its memory.
     pub(crate) fn weight_bytes(&self) -> usize {
-        256 + 40 * (self.numbers.capacity() + self.logs.capacity()) + 16 * (self.predictor.0.capacity() + self.spans.capacity())
+        256 + 40 * (self.numbers.capacity() + self.logs.capacity())
+            + 16 * (self.predictor.0.capacity() + self.spans.capacity())
     }
 }
 

@@ -89,12 +89,18 @@ fn symbol_hash(bytes: &[u8], is_piece: bool) -> u128 {
 
 pub(crate) fn compress(plain: &[u8]) -> Result<Vec<u8>> {
     thread_local!(static CONTEXT: RefCell<zstd::bulk::Compressor<'static>> = RefCell::default());
-    CONTEXT.with_borrow_mut(|context| context.set_compression_level(1).and_then(|()| context.compress(plain))).or_failed()
+    CONTEXT
+        .with_borrow_mut(|context| context.set_compression_level(1).and_then(|()| context.compress(plain)))
+        .or_failed()
 }
 
 pub(crate) fn decompress(stored: &[u8]) -> Result<Vec<u8>> {
     thread_local!(static CONTEXT: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default());
-    let size = zstd::zstd_safe::get_frame_content_size(stored).ok().flatten().and_then(|size| u32::try_from(size).ok()).ok_or(StoreError::Damaged)?;
+    let size = zstd::zstd_safe::get_frame_content_size(stored)
+        .ok()
+        .flatten()
+        .and_then(|size| u32::try_from(size).ok())
+        .ok_or(StoreError::Damaged)?;
     CONTEXT.with_borrow_mut(|context| context.decompress(stored, size as usize)).map_err(|_| StoreError::Damaged)
 }
 
@@ -102,7 +108,11 @@ pub(crate) fn decompress(stored: &[u8]) -> Result<Vec<u8>> {
 fn open(plain: &[u8]) -> Option<(Chunk<'_>, Vec<(&[u8], bool)>)> {
     let chunk: Chunk = postcard::from_bytes(plain).ok()?;
     let mut rest = chunk.bytes;
-    let symbols = chunk.lengths.iter().map(|length| Some((rest.split_off(..usize::try_from(length / 2).ok()?)?, length % 2 == 1))).collect::<Option<_>>()?;
+    let symbols = chunk
+        .lengths
+        .iter()
+        .map(|length| Some((rest.split_off(..usize::try_from(length / 2).ok()?)?, length % 2 == 1)))
+        .collect::<Option<_>>()?;
     Some((chunk, symbols))
 }
 

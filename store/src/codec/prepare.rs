@@ -38,7 +38,14 @@ pub(super) struct PreparedRecord {
 impl Prepared {
     pub(crate) fn new(trace: &Trace) -> Self {
         let count = trace.spans.len() + trace.logs.len();
-        let mut prepared = Self { id: trace.id, bytes: Vec::with_capacity(count * 256), symbols: Vec::with_capacity(count * 12), records: Vec::with_capacity(count), copied: HashMap::default(), origin: None };
+        let mut prepared = Self {
+            id: trace.id,
+            bytes: Vec::with_capacity(count * 256),
+            symbols: Vec::with_capacity(count * 12),
+            records: Vec::with_capacity(count),
+            copied: HashMap::default(),
+            origin: None,
+        };
         trace.spans.iter().for_each(|span| prepared.span(span));
         trace.logs.iter().for_each(|log| prepared.log(log));
         prepared
@@ -64,19 +71,40 @@ impl Prepared {
             self.attributes(&event.attributes);
         }
         for link in &span.links {
-            self.token::<LinkHead>(&(&link.trace_id, &link.span_id, &link.trace_state, link.flags, link.dropped_attributes));
+            self.token::<LinkHead>(&(
+                &link.trace_id,
+                &link.span_id,
+                &link.trace_state,
+                link.flags,
+                link.dropped_attributes,
+            ));
             self.attributes(&link.attributes);
         }
-        self.records.push(PreparedRecord { span_id: Some(span.id.to_bytes()), times: [span.start_ns, span.end_ns], symbols: first..self.symbols.len() });
+        self.records.push(PreparedRecord {
+            span_id: Some(span.id.to_bytes()),
+            times: [span.start_ns, span.end_ns],
+            symbols: first..self.symbols.len(),
+        });
     }
 
     fn log(&mut self, log: &LogRecord) {
         let first = self.symbols.len();
         self.origin(&log.origin);
-        self.token(&LogHead { trace_id: &log.trace_id, span_id: &log.span_id, severity: (log.severity, &log.severity_text), event_name: &log.event_name, dropped: log.dropped_attributes, flags: log.flags });
+        self.token(&LogHead {
+            trace_id: &log.trace_id,
+            span_id: &log.span_id,
+            severity: (log.severity, &log.severity_text),
+            event_name: &log.event_name,
+            dropped: log.dropped_attributes,
+            flags: log.flags,
+        });
         walk("", &log.body, &mut |key, value| self.value(key, value));
         self.attributes(&log.attributes);
-        self.records.push(PreparedRecord { span_id: None, times: [log.time_ns, log.observed_ns], symbols: first..self.symbols.len() });
+        self.records.push(PreparedRecord {
+            span_id: None,
+            times: [log.time_ns, log.observed_ns],
+            symbols: first..self.symbols.len(),
+        });
     }
 
     fn origin(&mut self, origin: &Arc<Origin>) {
@@ -92,8 +120,16 @@ impl Prepared {
             schema_urls: [&resource.schema_url, &scope.schema_url],
             dropped: [resource.dropped_attributes, scope.dropped_attributes],
             scope: (&scope.name, &scope.version),
-            entity_refs: resource.entity_refs.iter().cloned().map(|entity| (entity.schema_url, entity.kind, entity.id_keys, entity.description_keys)).collect(),
-            heads: values.iter().map(|(key, value, text)| (*key, text.as_deref().map_or_else(|| shape(*value), Shape::Short))).collect(),
+            entity_refs: resource
+                .entity_refs
+                .iter()
+                .cloned()
+                .map(|entity| (entity.schema_url, entity.kind, entity.id_keys, entity.description_keys))
+                .collect(),
+            heads: values
+                .iter()
+                .map(|(key, value, text)| (*key, text.as_deref().map_or_else(|| shape(*value), Shape::Short)))
+                .collect(),
         });
         self.origin = self.symbols.last().map(|symbol| (origin.clone(), symbol.clone()));
     }
@@ -116,7 +152,11 @@ impl Prepared {
     fn token<T: Serialize>(&mut self, token: &T) {
         let start = self.bytes.len();
         postcard::to_io(token, &mut self.bytes).expect("writing to memory cannot fail");
-        self.symbols.push(Symbol { hash: symbol_hash(&self.bytes[start..], false), bytes: start..self.bytes.len(), is_piece: false });
+        self.symbols.push(Symbol {
+            hash: symbol_hash(&self.bytes[start..], false),
+            bytes: start..self.bytes.len(),
+            is_piece: false,
+        });
     }
 
     fn piece(&mut self, piece: &str) {

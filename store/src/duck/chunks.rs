@@ -18,7 +18,9 @@ pub(super) fn keys_of(connection: &Connection, ids: Vec<TraceId>) -> Result<Hash
     if ids.is_empty() {
         return Ok(HashMap::default());
     }
-    let found = rows(connection, &format!("SELECT id, key FROM traces WHERE {}", id_in(ids)), [], |row| Ok((trace_id(row, 0)?, row.get(1)?)))?;
+    let found = rows(connection, &format!("SELECT id, key FROM traces WHERE {}", id_in(ids)), [], |row| {
+        Ok((trace_id(row, 0)?, row.get(1)?))
+    })?;
     Ok(found.into_iter().collect())
 }
 
@@ -28,7 +30,9 @@ pub(super) fn of_keys(connection: &Connection, keys: &[u64], after: u64) -> Resu
         return Ok(Vec::new());
     }
     let sql = format!("SELECT key, version, body FROM chunks WHERE version > '{after}' AND {}", key_in(keys));
-    let mut found = rows(connection, &sql, [], |row| Ok(StoredChunk { key: row.get(0)?, version: row.get(1)?, body: row.get(2)? }))?;
+    let mut found = rows(connection, &sql, [], |row| {
+        Ok(StoredChunk { key: row.get(0)?, version: row.get(1)?, body: row.get(2)? })
+    })?;
     found.sort_unstable_by_key(|chunk| (chunk.key, chunk.version));
     Ok(found)
 }

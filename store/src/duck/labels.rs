@@ -18,9 +18,13 @@ pub(super) fn values(connection: &Connection, id: TraceId, kind: &str) -> Result
 /// Replaces or removes a label, and says whether there was one.
 pub(super) fn set(connection: &Connection, id: TraceId, kind: &str, name: &str, value: Option<&str>) -> Result<bool> {
     in_transaction(connection, || {
-        let removed = connection.execute(&format!("DELETE FROM labels WHERE {} AND kind = ? AND name = ?", id_in([id])), [kind, name]).or_failed()?;
+        let removed = connection
+            .execute(&format!("DELETE FROM labels WHERE {} AND kind = ? AND name = ?", id_in([id])), [kind, name])
+            .or_failed()?;
         if let Some(value) = value {
-            connection.execute(&format!("INSERT INTO labels VALUES ('{}', ?, ?, ?)", number(id)), params![kind, name, value]).or_failed()?;
+            connection
+                .execute(&format!("INSERT INTO labels VALUES ('{}', ?, ?, ?)", number(id)), params![kind, name, value])
+                .or_failed()?;
         }
         Ok(removed > 0)
     })

@@ -61,7 +61,14 @@ impl DuckStore {
 
     fn start(file: Option<PathBuf>) -> Result<Self> {
         let database = RwLock::new(Some(Database::open(file.as_deref())?));
-        let shared = Arc::new(Shared { file, database, closed: AtomicBool::new(false), writer: Mutex::default(), version: AtomicU64::new(0), recent_keys: Mutex::default() });
+        let shared = Arc::new(Shared {
+            file,
+            database,
+            closed: AtomicBool::new(false),
+            writer: Mutex::default(),
+            version: AtomicU64::new(0),
+            recent_keys: Mutex::default(),
+        });
         shared.reload_version(&mut shared.writer.lock())?;
         let (queue, appends) = mpsc::channel::<Append>();
         let weak = Arc::downgrade(&shared);
@@ -133,8 +140,11 @@ impl Shared {
     }
 
     fn reload_version(&self, writer: &mut Writer) -> Result<()> {
-        let sql = "SELECT greatest((SELECT max(version) FROM chunks), (SELECT max(analysed_through) FROM runs), 0)::UBIGINT";
-        let stored: u64 = self.using(|database| database.with(|connection| connection.query_row(sql, [], |row| row.get(0)).or_failed()))?;
+        let sql =
+            "SELECT greatest((SELECT max(version) FROM chunks), (SELECT max(analysed_through) FROM runs), 0)::UBIGINT";
+        let stored: u64 = self.using(|database| {
+            database.with(|connection| connection.query_row(sql, [], |row| row.get(0)).or_failed())
+        })?;
         writer.version = writer.version.max(stored);
         self.version.store(writer.version, Ordering::SeqCst);
         Ok(())
@@ -192,7 +202,11 @@ impl Read for DuckStore {
     }
 
     fn analysed_through(&self) -> Result<u64> {
-        self.read(|connection| connection.query_row("SELECT coalesce(max(analysed_through), 0) FROM runs", [], |row| row.get(0)).or_failed())
+        self.read(|connection| {
+            connection
+                .query_row("SELECT coalesce(max(analysed_through), 0) FROM runs", [], |row| row.get(0))
+                .or_failed()
+        })
     }
 
     fn outdated(&self, analyser: &str, now_ns: u64, limit: usize) -> Result<Vec<TraceId>> {
@@ -201,7 +215,10 @@ impl Read for DuckStore {
 
     fn notes(&self, id: TraceId) -> Result<Vec<Note>> {
         let stored = self.read(|connection| labels::values(connection, id, labels::NOTE))?;
-        let mut notes = stored.iter().map(|note| serde_json::from_str(note).map_err(|_| StoreError::Damaged)).collect::<Result<Vec<Note>>>()?;
+        let mut notes = stored
+            .iter()
+            .map(|note| serde_json::from_str(note).map_err(|_| StoreError::Damaged))
+            .collect::<Result<Vec<Note>>>()?;
         notes.sort_by_key(|note| note.step);
         Ok(notes)
     }
@@ -230,7 +247,11 @@ impl Read for DuckStore {
 
 impl Write for DuckStore {
     fn append(&self, traces: Vec<Trace>) -> Result<usize> {
-        let traces: Vec<_> = traces.into_iter().filter(|trace| !trace.spans.is_empty() || !trace.logs.is_empty()).map(|trace| Prepared::new(&trace)).collect();
+        let traces: Vec<_> = traces
+            .into_iter()
+            .filter(|trace| !trace.spans.is_empty() || !trace.logs.is_empty())
+            .map(|trace| Prepared::new(&trace))
+            .collect();
         if traces.is_empty() {
             return Ok(0);
         }
@@ -241,13 +262,20 @@ impl Write for DuckStore {
 
     fn save(&self, analysed: &[Analysed], analyser: &str, through: u64) -> Result<()> {
         let keys = self.read(|connection| self.keys_of(connection, analysed.iter().map(|run| run.summary.trace_id)))?;
-        let rows = analysed.iter().filter_map(|run| Some(runs::row(*keys.get(&run.summary.trace_id)?, run))).collect::<Result<Vec<_>>>()?;
+        let rows = analysed
+            .iter()
+            .filter_map(|run| Some(runs::row(*keys.get(&run.summary.trace_id)?, run)))
+            .collect::<Result<Vec<_>>>()?;
         self.write(|connection| runs::save(connection, &rows, analyser, through))
     }
 
     fn annotate(&self, id: TraceId, note: &Note) -> Result<()> {
-        let value = Some(serde_json::to_string(note).or_failed()?).filter(|_| note.mark.is_some() || !note.text.is_empty());
-        self.write(|connection| labels::set(connection, id, labels::NOTE, &note.step.unwrap_or(0).to_string(), value.as_deref())).map(drop)
+        let value =
+            Some(serde_json::to_string(note).or_failed()?).filter(|_| note.mark.is_some() || !note.text.is_empty());
+        self.write(|connection| {
+            labels::set(connection, id, labels::NOTE, &note.step.unwrap_or(0).to_string(), value.as_deref())
+        })
+        .map(drop)
     }
 
     fn pin(&self, id: TraceId, pinned: bool) -> Result<()> {
@@ -255,7 +283,10 @@ impl Write for DuckStore {
     }
 
     fn claim(&self, id: TraceId, what: &str) -> Result<bool> {
-        self.write(|connection| Ok(!labels::values(connection, id, labels::CLAIM)?.iter().any(|made| made == what) && !labels::set(connection, id, labels::CLAIM, what, Some(what))?))
+        self.write(|connection| {
+            Ok(!labels::values(connection, id, labels::CLAIM)?.iter().any(|made| made == what)
+                && !labels::set(connection, id, labels::CLAIM, what, Some(what))?)
+        })
     }
 
     fn delete(&self, ids: &[TraceId]) -> Result<()> {

@@ -13,7 +13,11 @@ const TRACE_OVERHEAD: u64 = 700;
 const CHUNK_OVERHEAD: u64 = 30;
 
 pub(super) fn expired(connection: &Connection, before_ns: u64, excess_share: f64) -> Result<Vec<TraceId>> {
-    let size = if excess_share > 0.0 { format!("sum(octet_length(body) + {CHUNK_OVERHEAD}) + {TRACE_OVERHEAD}") } else { "0".to_owned() };
+    let size = if excess_share > 0.0 {
+        format!("sum(octet_length(body) + {CHUNK_OVERHEAD}) + {TRACE_OVERHEAD}")
+    } else {
+        "0".to_owned()
+    };
     let sql = format!(
         "WITH sizes AS (SELECT id, max(version) AS version, {size} AS bytes FROM chunks GROUP BY id)
          SELECT id FROM sizes WHERE id NOT IN (SELECT id FROM labels WHERE kind = '{PIN}')

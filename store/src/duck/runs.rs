@@ -33,14 +33,40 @@ pub(super) fn save(connection: &Connection, runs: &[Row], analyser: &str, throug
         for (key, Analysed { summary: run, version, review_at_ns }, stored) in runs {
             let whole = |count: u64| i64::try_from(count).unwrap_or(i64::MAX);
             let names = |names: &[String]| listed(names.iter().map(String::as_str));
-            let agents = listed(run.agents.iter().map(String::as_str).chain((!run.agents.contains(&run.name)).then_some(run.name.as_str())));
+            let agents = listed(
+                run.agents
+                    .iter()
+                    .map(String::as_str)
+                    .chain((!run.agents.contains(&run.name)).then_some(run.name.as_str())),
+            );
             appender
                 .append_row(params![
-                    key, number(run.trace_id), version, through, analyser, review_at_ns,
-                    run.is_agent_run, whole(run.start_unix_ms), whole(run.duration_ms), run.span_count as i64, whole(run.total_tokens()), run.turns as i64,
-                    run.cost_usd.map_or(-1, |usd| (usd * 1e9).round() as i64), run.outcome.as_str(), run.stalled, run.service, run.conversation_id,
-                    run.parent.as_ref().map(|link| link.trace_id.to_string()), run.parent.as_ref().is_some_and(|link| link.kind == LinkKind::Replay), run.failure(),
-                    listed(run.findings.iter().map(|finding| finding.kind.as_str())), agents, names(&run.models), names(&run.tools), names(&run.failed_tools), stored,
+                    key,
+                    number(run.trace_id),
+                    version,
+                    through,
+                    analyser,
+                    review_at_ns,
+                    run.is_agent_run,
+                    whole(run.start_unix_ms),
+                    whole(run.duration_ms),
+                    run.span_count as i64,
+                    whole(run.total_tokens()),
+                    run.turns as i64,
+                    run.cost_usd.map_or(-1, |usd| (usd * 1e9).round() as i64),
+                    run.outcome.as_str(),
+                    run.stalled,
+                    run.service,
+                    run.conversation_id,
+                    run.parent.as_ref().map(|link| link.trace_id.to_string()),
+                    run.parent.as_ref().is_some_and(|link| link.kind == LinkKind::Replay),
+                    run.failure(),
+                    listed(run.findings.iter().map(|finding| finding.kind.as_str())),
+                    agents,
+                    names(&run.models),
+                    names(&run.tools),
+                    names(&run.failed_tools),
+                    stored,
                 ])
                 .or_failed()?;
         }
@@ -63,7 +89,8 @@ pub(super) fn condition(query: &RunQuery) -> (String, Vec<String>) {
         ("failure = ?", query.failure.clone()),
         ("parent = ?", query.parent.map(|id| id.to_string())),
     ];
-    let (mut clauses, parameters): (Vec<_>, _) = with_text.into_iter().filter_map(|(clause, value)| Some((clause.to_owned(), value?))).unzip();
+    let (mut clauses, parameters): (Vec<_>, _) =
+        with_text.into_iter().filter_map(|(clause, value)| Some((clause.to_owned(), value?))).unzip();
     let plain = [
         Some("true".to_owned()),
         (!query.all_traces).then(|| "is_agent_run".to_owned()),
@@ -97,8 +124,16 @@ fn places(connection: &Connection, query: &RunQuery, after: Option<Cursor>, limi
     if let Some(Cursor { value, tiebreak }) = after {
         condition += &format!(" AND {column} {beyond}= {value} AND ({column} <> {value} OR key {beyond} {tiebreak})");
     }
-    let sql = format!("SELECT key, id, {column} FROM runs WHERE {condition} ORDER BY {column} {direction}, key {direction} LIMIT {limit}");
-    rows(connection, &sql, params_from_iter(parameters), |row| Ok(Place { key: row.get(0)?, id: trace_id(row, 1)?, cursor: Cursor { value: row.get(2)?, tiebreak: row.get(0)? } }))
+    let sql = format!(
+        "SELECT key, id, {column} FROM runs WHERE {condition} ORDER BY {column} {direction}, key {direction} LIMIT {limit}"
+    );
+    rows(connection, &sql, params_from_iter(parameters), |row| {
+        Ok(Place {
+            key: row.get(0)?,
+            id: trace_id(row, 1)?,
+            cursor: Cursor { value: row.get(2)?, tiebreak: row.get(0)? },
+        })
+    })
 }
 
 pub(super) fn page(database: &Database, query: &RunQuery) -> Result<Page> {
@@ -110,8 +145,15 @@ pub(super) fn page(database: &Database, query: &RunQuery) -> Result<Page> {
     let has_more = found.len() >= wanted;
     found.truncate(query.limit);
     let keys: Vec<_> = found.iter().map(|place| place.key).collect();
-    let mut by_id: HashMap<_, _> = database.with(|connection| summaries(connection, &key_in(&keys)))?.into_iter().map(|run| (run.trace_id, run)).collect();
-    Ok(Page { runs: found.iter().filter_map(|place| by_id.remove(&place.id)).collect(), next: found.last().filter(|_| has_more).map(|place| place.cursor) })
+    let mut by_id: HashMap<_, _> = database
+        .with(|connection| summaries(connection, &key_in(&keys)))?
+        .into_iter()
+        .map(|run| (run.trace_id, run))
+        .collect();
+    Ok(Page {
+        runs: found.iter().filter_map(|place| by_id.remove(&place.id)).collect(),
+        next: found.last().filter(|_| has_more).map(|place| place.cursor),
+    })
 }
 
 /// Looks through runs in the query's order until enough pass, on two threads.
@@ -123,7 +165,9 @@ fn search(database: &Database, query: &RunQuery, filter: &ContentFilter, wanted:
         for chunk in database.with(|connection| chunks::of_keys(connection, &keys, 0))? {
             bodies.entry(chunk.key).or_default().push(chunk.body);
         }
-        let check = |place: &Place| filter.passes(place.id, &bodies.remove(&place.key)?).map(|passes| passes.then_some(*place)).transpose();
+        let check = |place: &Place| {
+            filter.passes(place.id, &bodies.remove(&place.key)?).map(|passes| passes.then_some(*place)).transpose()
+        };
         group.iter().filter_map(check).take(wanted).collect()
     };
     let (mut found, mut after, mut block) = (Vec::new(), query.after, 2 * GROUP);
@@ -149,7 +193,8 @@ fn search(database: &Database, query: &RunQuery, filter: &ContentFilter, wanted:
 }
 
 fn summaries(connection: &Connection, condition: &str) -> Result<Vec<Summary>> {
-    let stored = rows(connection, &format!("SELECT summary FROM runs WHERE {condition}"), [], |row| row.get::<_, Vec<u8>>(0))?;
+    let stored =
+        rows(connection, &format!("SELECT summary FROM runs WHERE {condition}"), [], |row| row.get::<_, Vec<u8>>(0))?;
     stored.iter().map(|stored| serde_json::from_slice(&decompress(stored)?).map_err(|_| StoreError::Damaged)).collect()
 }
 
@@ -158,9 +203,13 @@ pub(super) fn one(connection: &Connection, id: TraceId) -> Result<Option<Summary
 }
 
 pub(super) fn find(connection: &Connection, prefix: &str) -> Result<Vec<TraceId>> {
-    let bound = |digit: &str| u128::from_str_radix(&format!("{prefix}{}", digit.repeat(32usize.checked_sub(prefix.len())?)), 16).ok();
+    let bound = |digit: &str| {
+        u128::from_str_radix(&format!("{prefix}{}", digit.repeat(32usize.checked_sub(prefix.len())?)), 16).ok()
+    };
     let Some((least, most)) = bound("0").zip(bound("f")) else { return Ok(Vec::new()) };
-    rows(connection, &format!("SELECT id FROM runs WHERE id BETWEEN '{least}' AND '{most}' LIMIT 5"), [], |row| trace_id(row, 0))
+    rows(connection, &format!("SELECT id FROM runs WHERE id BETWEEN '{least}' AND '{most}' LIMIT 5"), [], |row| {
+        trace_id(row, 0)
+    })
 }
 
 pub(super) fn stats(connection: &Connection) -> Result<Stats> {
@@ -171,6 +220,8 @@ pub(super) fn stats(connection: &Connection) -> Result<Stats> {
 }
 
 pub(super) fn outdated(connection: &Connection, analyser: &str, now_ns: u64, limit: usize) -> Result<Vec<TraceId>> {
-    let sql = format!("SELECT id FROM runs WHERE review_at <= '{now_ns}' UNION ALL SELECT id FROM runs WHERE analyser <> ? LIMIT {limit}");
+    let sql = format!(
+        "SELECT id FROM runs WHERE review_at <= '{now_ns}' UNION ALL SELECT id FROM runs WHERE analyser <> ? LIMIT {limit}"
+    );
     rows(connection, &sql, [analyser], |row| trace_id(row, 0))
 }

@@ -6,7 +6,12 @@ use duckdb::{Connection, Params, Row};
 use crate::Result;
 use crate::error::OrFailed;
 
-pub(super) fn rows<T>(connection: &Connection, sql: &str, parameters: impl Params, read: impl FnMut(&Row) -> duckdb::Result<T>) -> Result<Vec<T>> {
+pub(super) fn rows<T>(
+    connection: &Connection,
+    sql: &str,
+    parameters: impl Params,
+    read: impl FnMut(&Row) -> duckdb::Result<T>,
+) -> Result<Vec<T>> {
     connection.prepare(sql).and_then(|mut statement| statement.query_map(parameters, read)?.collect()).or_failed()
 }
 
@@ -23,7 +28,8 @@ pub(super) fn number(id: TraceId) -> u128 {
 
 pub(super) fn trace_id(row: &Row, column: usize) -> duckdb::Result<TraceId> {
     let bytes = row.get::<_, u128>(column)?.to_be_bytes();
-    TraceId::from_bytes(&bytes).map_err(|error| duckdb::Error::FromSqlConversionFailure(column, duckdb::types::Type::Any, error.into()))
+    TraceId::from_bytes(&bytes)
+        .map_err(|error| duckdb::Error::FromSqlConversionFailure(column, duckdb::types::Type::Any, error.into()))
 }
 
 /// A condition on `id`. Quoted literals take the column's type, so the column is not cast.

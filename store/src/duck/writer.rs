@@ -81,17 +81,30 @@ impl Writer {
         in_transaction(connection, || {
             if !new_traces.is_empty() {
                 let mut appender = connection.appender("traces").or_failed()?;
-                new_traces.iter().try_for_each(|(id, key)| appender.append_row(params![number(*id), key])).and_then(|()| appender.flush()).or_failed()?;
+                new_traces
+                    .iter()
+                    .try_for_each(|(id, key)| appender.append_row(params![number(*id), key]))
+                    .and_then(|()| appender.flush())
+                    .or_failed()?;
             }
             let mut appender = connection.appender("chunks").or_failed()?;
-            bodies.iter().try_for_each(|(key, id, body)| appender.append_row(params![key, number(*id), version, body])).and_then(|()| appender.flush()).or_failed()
+            bodies
+                .iter()
+                .try_for_each(|(key, id, body)| appender.append_row(params![key, number(*id), version, body]))
+                .and_then(|()| appender.flush())
+                .or_failed()
         })?;
         self.version = version;
         Ok(committed)
     }
 
     /// Opens each trace, and gives those that are new with their keys.
-    fn recall(&mut self, connection: &Connection, mut ids: Vec<TraceId>, first_key: u64) -> Result<Vec<(TraceId, u64)>> {
+    fn recall(
+        &mut self,
+        connection: &Connection,
+        mut ids: Vec<TraceId>,
+        first_key: u64,
+    ) -> Result<Vec<(TraceId, u64)>> {
         ids.retain(|id| !self.open.contains_key(id));
         let seen = match &mut self.seen {
             Some(seen) => seen,

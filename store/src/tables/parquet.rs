@@ -15,14 +15,21 @@ pub struct ParquetExport {
 impl ParquetExport {
     pub fn new(folder: &Path) -> Result<Self> {
         std::fs::create_dir_all(folder).or_failed()?;
-        Ok(Self { folder: folder.to_owned(), tables: Tables::new(Needs { steps: true, spans: true, span_content: true }, 1024)? })
+        Ok(Self {
+            folder: folder.to_owned(),
+            tables: Tables::new(Needs { steps: true, spans: true, span_content: true }, 1024)?,
+        })
     }
 
     /// The tables to fill. What they hold is written out first once it is large.
     pub fn tables(&mut self) -> Result<&mut Tables> {
         const ROWS_IN_A_FILE: usize = 500_000;
         const MOST_BYTES: u64 = 256 << 20;
-        let held: u64 = self.tables.connection.query_row("SELECT sum(memory_usage_bytes)::BIGINT FROM duckdb_memory()", [], |row| row.get(0)).or_failed()?;
+        let held: u64 = self
+            .tables
+            .connection
+            .query_row("SELECT sum(memory_usage_bytes)::BIGINT FROM duckdb_memory()", [], |row| row.get(0))
+            .or_failed()?;
         if self.tables.rows >= ROWS_IN_A_FILE || held >= MOST_BYTES {
             self.flush()?;
         }
@@ -37,7 +44,9 @@ impl ParquetExport {
         for table in ["runs", "findings", "steps", "spans"] {
             let target = quoted(&self.folder.join(table));
             let options = "FORMAT parquet, COMPRESSION zstd, PARTITION_BY (day), APPEND";
-            let sql = format!("COPY (SELECT *, start_time::DATE AS day FROM {table}) TO {target} ({options}); DROP TABLE {table}");
+            let sql = format!(
+                "COPY (SELECT *, start_time::DATE AS day FROM {table}) TO {target} ({options}); DROP TABLE {table}"
+            );
             self.tables.connection.execute_batch(&sql).or_failed()?;
         }
         self.tables.rows = 0;

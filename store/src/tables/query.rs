@@ -48,15 +48,26 @@ impl SqlQuery {
     pub fn new(sql: &str, limits: SqlLimits) -> Result<Self> {
         let mentions = |pattern: &str| Regex::new(&format!("(?i){pattern}")).is_ok_and(|pattern| pattern.is_match(sql));
         let span_content = mentions(r"attributes|resource|events|columns|summarize|(?:^|[^(])\*|^\s*from|\(\s*from");
-        let tables = Tables::new(Needs { steps: mentions(r"\bsteps\b"), spans: mentions(r"\bspans\b"), span_content }, limits.memory_mb)?;
-        tables.connection.execute_batch("SET enable_external_access = false; SET lock_configuration = true").or_failed()?;
-        let parsed: String = tables.connection.query_row("SELECT json_serialize_sql(?::VARCHAR)::VARCHAR", [sql], |row| row.get(0)).or_failed()?;
+        let tables = Tables::new(
+            Needs { steps: mentions(r"\bsteps\b"), spans: mentions(r"\bspans\b"), span_content },
+            limits.memory_mb,
+        )?;
+        tables
+            .connection
+            .execute_batch("SET enable_external_access = false; SET lock_configuration = true")
+            .or_failed()?;
+        let parsed: String = tables
+            .connection
+            .query_row("SELECT json_serialize_sql(?::VARCHAR)::VARCHAR", [sql], |row| row.get(0))
+            .or_failed()?;
         let parsed = json::decode(&parsed);
         let one_select = || StoreError::Query("only one SELECT statement can be run".to_owned());
         match parsed["error_message"].as_str() {
             Some(message) if parsed["error_type"] == "parser" => return Err(StoreError::Query(message.to_owned())),
             Some(_) => return Err(one_select()),
-            None if parsed["statements"].as_array().is_some_and(|statements| statements.len() != 1) => return Err(one_select()),
+            None if parsed["statements"].as_array().is_some_and(|statements| statements.len() != 1) => {
+                return Err(one_select());
+            }
             None => {}
         }
         let query = Self { sql: sql.to_owned(), limits, tables };
@@ -72,17 +83,26 @@ impl SqlQuery {
         self.within(time_left, || {
             let mut answer = Answer { columns: self.columns()?, ..Answer::default() };
             // `query` takes the statement as a value, and itself refuses anything but one SELECT.
-            let sql = format!("SELECT to_json(COLUMNS(*))::VARCHAR FROM query(?) LIMIT {}", self.limits.rows.saturating_add(1));
+            let sql = format!(
+                "SELECT to_json(COLUMNS(*))::VARCHAR FROM query(?) LIMIT {}",
+                self.limits.rows.saturating_add(1)
+            );
             let mut statement = self.tables.connection.prepare(&sql)?;
             let (mut rows, mut bytes) = (statement.query([&self.sql])?, 0);
             while let Some(row) = rows.next()? {
-                let cells = (0..answer.columns.len()).map(|at| row.get(at)).collect::<duckdb::Result<Vec<Option<String>>>>()?;
+                let cells =
+                    (0..answer.columns.len()).map(|at| row.get(at)).collect::<duckdb::Result<Vec<Option<String>>>>()?;
                 bytes += cells.iter().flatten().map(String::len).sum::<usize>();
                 answer.truncated = answer.rows.len() == self.limits.rows || bytes > MOST_ANSWER_BYTES;
                 if answer.truncated {
                     break;
                 }
-                answer.rows.push(cells.into_iter().map(|cell| cell.map_or(Json::Null, |text| json::parse(&text).unwrap_or(Json::String(text)))).collect());
+                answer.rows.push(
+                    cells
+                        .into_iter()
+                        .map(|cell| cell.map_or(Json::Null, |text| json::parse(&text).unwrap_or(Json::String(text))))
+                        .collect(),
+                );
             }
             Ok(answer)
         })
@@ -107,7 +127,9 @@ impl SqlQuery {
         let outcome = work();
         drop(finished);
         outcome.map_err(|error| match error.to_string() {
-            message if message.contains("INTERRUPT") => StoreError::Query(format!("the query ran longer than {} s", self.limits.seconds)),
+            message if message.contains("INTERRUPT") => {
+                StoreError::Query(format!("the query ran longer than {} s", self.limits.seconds))
+            }
             message => StoreError::Query(message.split("\n\nLINE").next().unwrap_or_default().to_owned()),
         })
     }

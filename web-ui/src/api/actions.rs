@@ -26,7 +26,10 @@ pub(super) async fn annotate(State(app): Shared, Path(name): Path<String>, bytes
     app.work(move |app| {
         let run = &app.recording(&name)?.run;
         if note.step.is_some_and(|number| run.step(number).is_none()) {
-            return Err(Failure::bad_request("the run has no such step", "leave `step` out to note the run as a whole"));
+            return Err(Failure::bad_request(
+                "the run has no such step",
+                "leave `step` out to note the run as a whole",
+            ));
         }
         app.collector.store().annotate(run.summary.trace_id, &note)?;
         answer(note)
@@ -53,7 +56,11 @@ pub(super) async fn delete(State(app): Shared, Path(name): Path<String>) -> Answ
         let id = app.resolve(&name)?;
         // Its journal is all that keeps an unfinished run from doing its effects again.
         if app.harness.state(id).is_ok_and(|state| !state.pending().is_empty()) {
-            return Err(Failure::new(StatusCode::CONFLICT, "a call of this run still waits for a person", "approve, deny or reconcile it first"));
+            return Err(Failure::new(
+                StatusCode::CONFLICT,
+                "a call of this run still waits for a person",
+                "approve, deny or reconcile it first",
+            ));
         }
         app.harness.delete(id)?;
         app.collector.delete(&[id])?;
@@ -67,7 +74,11 @@ pub(super) async fn replay(State(app): Shared, Path(name): Path<String>) -> Answ
     app.work(move |app| {
         let recording = app.recording(&name)?;
         if recording.run.summary.replay.needs_program {
-            return Err(Failure::new(StatusCode::CONFLICT, "this run replays only with its own program", "run `backtrail replay RUN -- COMMAND`"));
+            return Err(Failure::new(
+                StatusCode::CONFLICT,
+                "this run replays only with its own program",
+                "run `backtrail replay RUN -- COMMAND`",
+            ));
         }
         keep(app, replay_harness(&recording, None, &Plan::default())?)
     })
@@ -82,9 +93,21 @@ pub(super) async fn fork(State(app): Shared, Path(name): Path<String>, bytes: By
     }
     app.work(move |app| {
         let recording = app.recording(&name)?;
-        let model = |provider| app.operator.as_ref().ok_or_else(|| HarnessError::Setup("this server has no model for forks".to_owned()))?.model(provider);
+        let model = |provider| {
+            app.operator
+                .as_ref()
+                .ok_or_else(|| HarnessError::Setup("this server has no model for forks".to_owned()))?
+                .model(provider)
+        };
         let live = Live::Model(&model);
-        keep(app, if recording.run.summary.replay.needs_program { fork_without_program(&recording, &live, &plan)? } else { fork_harness(&recording, None, &live, &plan)? })
+        keep(
+            app,
+            if recording.run.summary.replay.needs_program {
+                fork_without_program(&recording, &live, &plan)?
+            } else {
+                fork_harness(&recording, None, &live, &plan)?
+            },
+        )
     })
     .await
 }

@@ -22,5 +22,6 @@ pub(super) async fn stream(State(app): Shared) -> Sse<impl Stream<Item = Result<
     });
     let mut stopping = app.stopping.subscribe();
     let stopped = async move { drop(stopping.wait_for(|stopping| *stopping).await) };
-    Sse::new(stream::iter([Ok(Event::default().comment("open"))]).chain(changes).take_until(stopped)).keep_alive(KeepAlive::default())
+    Sse::new(stream::iter([Ok(Event::default().comment("open"))]).chain(changes).take_until(stopped))
+        .keep_alive(KeepAlive::default())
 }

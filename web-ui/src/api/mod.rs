@@ -44,7 +44,9 @@ pub(crate) fn routes() -> Router<Arc<App>> {
 }
 
 fn body<T: DeserializeOwned>(bytes: &Bytes) -> Result<T> {
-    serde_json::from_slice(bytes).map_err(|error| Failure::bad_request(format!("the request's body is wrong: {error}"), "/api/openapi.json describes it"))
+    serde_json::from_slice(bytes).map_err(|error| {
+        Failure::bad_request(format!("the request's body is wrong: {error}"), "/api/openapi.json describes it")
+    })
 }
 
 fn answer(value: impl serde::Serialize) -> Answer {

@@ -27,7 +27,8 @@ const ORDER: [(&str, &str); 2] = [("sort", "start, duration, tokens, cost or tur
 
 /// Method, path, summary, query parameters, the body's schema and the answer's. A name with a
 /// slash is a media type.
-type Operation = (&'static str, &'static str, &'static str, Vec<(&'static str, &'static str)>, &'static str, &'static str);
+type Operation =
+    (&'static str, &'static str, &'static str, Vec<(&'static str, &'static str)>, &'static str, &'static str);
 
 fn operations() -> Vec<Operation> {
     let otlp = "application/x-protobuf";
@@ -41,7 +42,14 @@ fn operations() -> Vec<Operation> {
         ("get", "/api/stats", "What is stored, analysed and listed", vec![], "", "Stats"),
         ("get", "/api/overview", "Runs added up by time and by name", FILTERS[1..].to_vec(), "", "application/json"),
         ("post", "/api/sql", "One SELECT over the runs that pass the filters", FILTERS.to_vec(), "Sql", "Rows"),
-        ("post", "/api/import", "Imports one file of any known format", vec![("name", "For messages")], "application/octet-stream", "application/json"),
+        (
+            "post",
+            "/api/import",
+            "Imports one file of any known format",
+            vec![("name", "For messages")],
+            "application/octet-stream",
+            "application/json",
+        ),
         ("get", "/api/backup", "A consistent copy of the database", vec![], "", "application/octet-stream"),
         ("get", "/api/events", "Server-sent events that name the runs which changed", vec![], "", "text/event-stream"),
         ("get", "/api/diff", "Two runs aligned", vec![("a", "A run"), ("b", "Another")], "", "Diff"),
@@ -50,13 +58,34 @@ fn operations() -> Vec<Operation> {
         ("delete", "/api/runs/{id}", "Deletes a run and its journal", vec![], "", "application/json"),
         ("get", "/api/runs/{id}/steps", "A run's steps", PAGING.to_vec(), "", "Steps"),
         ("get", "/api/runs/{id}/steps/{number}", "One step, with its checkpoint", vec![], "", "Step"),
-        ("get", "/api/runs/{id}/export", "A run as a file", vec![("format", "otlp, markdown or html")], "", "application/jsonl"),
+        (
+            "get",
+            "/api/runs/{id}/export",
+            "A run as a file",
+            vec![("format", "otlp, markdown or html")],
+            "",
+            "application/jsonl",
+        ),
         ("get", "/api/runs/{id}/notes", "A run's notes, and whether it is pinned", vec![], "", "Notes"),
         ("put", "/api/runs/{id}/notes", "Sets the note on a run or a step", vec![], "Note", "Note"),
         ("put", "/api/runs/{id}/pin", "Spares a run from retention", vec![], "Pin", "application/json"),
         ("post", "/api/runs/{id}/replay", "Replays a harness run", vec![], "", "Report"),
-        ("post", "/api/runs/{id}/fork", "Forks a run, with the server's model and recorded tool results", vec![], "Fork", "Report"),
-        ("post", "/api/runs/{id}/decision", "Answers a call that waits for a person", vec![], "Decision", "application/json"),
+        (
+            "post",
+            "/api/runs/{id}/fork",
+            "Forks a run, with the server's model and recorded tool results",
+            vec![],
+            "Fork",
+            "Report",
+        ),
+        (
+            "post",
+            "/api/runs/{id}/decision",
+            "Answers a call that waits for a person",
+            vec![],
+            "Decision",
+            "application/json",
+        ),
     ]
 }
 
@@ -73,7 +102,10 @@ const SCHEMAS: [(&str, &str); 20] = [
          cached_input_tokens:integer cache_write_tokens:integer replayed_tokens:integer cost_usd:?number agents:[]string models:[]string tools:[]string \
          failed_tools:[]string parent:?Link replay:Replayability writes:[]Write problems:[]string",
     ),
-    ("Finding", "kind:FindingKind steps:[]integer message:string onset:?integer wasted_tokens:integer wasted_usd:?number wasted_ms:integer"),
+    (
+        "Finding",
+        "kind:FindingKind steps:[]integer message:string onset:?integer wasted_tokens:integer wasted_usd:?number wasted_ms:integer",
+    ),
     ("Link", "kind:string trace_id:string at_step:?integer"),
     ("Replayability", "possible:boolean needs_program:boolean missing:?string hint:?string"),
     ("Write", "step:integer tool:string digest:string"),
@@ -118,7 +150,9 @@ pub(super) fn description() -> Json {
     let mut paths = json!({});
     for (method, path, summary, query, request, response) in operations() {
         let parameter = |place: &str, (name, description): (&str, &str)| json!({"name": name, "in": place, "required": place == "path", "description": description, "schema": {"type": "string"}});
-        let in_path = [("id", "A trace id, a unique prefix of one, or last"), ("number", "From 1")].into_iter().filter(|(name, _)| path.contains(&format!("{{{name}}}")));
+        let in_path = [("id", "A trace id, a unique prefix of one, or last"), ("number", "From 1")]
+            .into_iter()
+            .filter(|(name, _)| path.contains(&format!("{{{name}}}")));
         paths[path][method] = json!({
             "summary": summary,
             "parameters": in_path.map(|named| parameter("path", named)).chain(query.into_iter().map(|named| parameter("query", named))).collect::<Json>(),

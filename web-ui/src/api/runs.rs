@@ -24,7 +24,8 @@ pub(super) async fn summary(State(app): Shared, Path(name): Path<String>) -> Ans
 }
 
 pub(super) async fn steps(State(app): Shared, Path(name): Path<String>, params: Params) -> Answer {
-    let (after, limit) = (params.number("cursor")?.unwrap_or(0), params.number("limit")?.unwrap_or(1000).clamp(1, 10_000));
+    let (after, limit) =
+        (params.number("cursor")?.unwrap_or(0), params.number("limit")?.unwrap_or(1000).clamp(1, 10_000));
     app.work(move |app| {
         let recording = app.recording(&name)?;
         let (steps, end) = (&recording.run.steps, after.saturating_add(limit));
@@ -37,7 +38,12 @@ pub(super) async fn steps(State(app): Shared, Path(name): Path<String>, params: 
 pub(super) async fn step(State(app): Shared, Path((name, number)): Path<(String, String)>) -> Answer {
     app.work(move |app| {
         let recording = app.recording(&name)?;
-        let missing = || Failure::not_found(format!("there is no step {number}"), format!("the run has {}", backtrail_domain::text::count(recording.run.steps.len(), "step")));
+        let missing = || {
+            Failure::not_found(
+                format!("there is no step {number}"),
+                format!("the run has {}", backtrail_domain::text::count(recording.run.steps.len(), "step")),
+            )
+        };
         let step = number.parse().ok().and_then(|number| recording.run.step(number)).ok_or_else(missing)?;
         let mut found = step_json(step);
         found["checkpoint"] = json!(Checkpoint::before(&recording, step.number));
@@ -49,7 +55,11 @@ pub(super) async fn step(State(app): Shared, Path((name, number)): Path<(String,
 fn step_json(step: &Step) -> Json {
     let (tool, model) = (step.tool(), step.model());
     let usage = model.and_then(|call| call.usage);
-    let requests = model.map(|call| call.requests().map(|request| json!({"id": request.id, "name": request.name, "arguments": request.parsed_arguments()})).collect::<Json>());
+    let requests = model.map(|call| {
+        call.requests()
+            .map(|request| json!({"id": request.id, "name": request.name, "arguments": request.parsed_arguments()}))
+            .collect::<Json>()
+    });
     json!({
         "number": step.number,
         "kind": step.kind(),
@@ -85,15 +95,25 @@ pub(super) async fn export(State(app): Shared, Path(name): Path<String>, params:
                 ("application/jsonl", "jsonl", lines)
             }
             "markdown" => ("text/markdown; charset=utf-8", "md", to_markdown(&*app.recording(&name)?).into_bytes()),
-            "html" => ("text/html; charset=utf-8", "html", pages::run::standalone(&*app.recording(&name)?, &app.collector.store().notes(id)?).into_bytes()),
-            other => return Err(Failure::bad_request(format!("there is no format {other:?}"), "use otlp, markdown or html")),
+            "html" => (
+                "text/html; charset=utf-8",
+                "html",
+                pages::run::standalone(&*app.recording(&name)?, &app.collector.store().notes(id)?).into_bytes(),
+            ),
+            other => {
+                return Err(Failure::bad_request(format!("there is no format {other:?}"), "use otlp, markdown or html"));
+            }
         };
         let disposition = format!("attachment; filename=\"run-{}.{extension}\"", id.short());
-        Ok(([(header::CONTENT_TYPE, media_type.to_owned()), (header::CONTENT_DISPOSITION, disposition)], content).into_response())
+        Ok(([(header::CONTENT_TYPE, media_type.to_owned()), (header::CONTENT_DISPOSITION, disposition)], content)
+            .into_response())
     })
     .await
 }
 
 pub(super) async fn diff(State(app): Shared, params: Params) -> Answer {
-    app.work(move |app| answer(backtrail_analysis::diff(&*app.recording(&params.text("a"))?, &*app.recording(&params.text("b"))?))).await
+    app.work(move |app| {
+        answer(backtrail_analysis::diff(&*app.recording(&params.text("a"))?, &*app.recording(&params.text("b"))?))
+    })
+    .await
 }

@@ -42,8 +42,17 @@ pub(super) async fn sql(State(app): Shared, params: Params, bytes: Bytes) -> Ans
 pub(super) async fn import(State(app): Shared, params: Params, content: Body) -> Answer {
     let _turn = app.heavy_work.try_acquire().map_err(|_| Failure::busy())?;
     let most_bytes = app.limits.body_mb.saturating_mul(1 << 20);
-    let arriving = tokio::time::timeout(std::time::Duration::from_secs(app.limits.body_seconds), axum::body::to_bytes(content, most_bytes));
-    let too_much = || Failure::new(StatusCode::PAYLOAD_TOO_LARGE, format!("the file is over {} MB, or took too long to arrive", app.limits.body_mb), "use `backtrail import`");
+    let arriving = tokio::time::timeout(
+        std::time::Duration::from_secs(app.limits.body_seconds),
+        axum::body::to_bytes(content, most_bytes),
+    );
+    let too_much = || {
+        Failure::new(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            format!("the file is over {} MB, or took too long to arrive", app.limits.body_mb),
+            "use `backtrail import`",
+        )
+    };
     let bytes = arriving.await.map_err(|_| too_much())?.map_err(|_| too_much())?;
     app.work(move |app| {
         let mut importer = Importer::new(|batch| app.collector.ingest(batch).map(drop), most_bytes as u64);
@@ -68,5 +77,9 @@ pub(super) async fn backup(State(app): Shared) -> Result<Response> {
         let (_removed_with_the_stream, mut block) = (&folder, Vec::new());
         file.by_ref().take(1 << 18).read_to_end(&mut block).map(|read| (read > 0).then_some(block)).transpose()
     });
-    Ok(([(header::CONTENT_TYPE, "application/octet-stream".to_owned()), (header::CONTENT_LENGTH, length)], Body::from_stream(futures::stream::iter(blocks))).into_response())
+    Ok((
+        [(header::CONTENT_TYPE, "application/octet-stream".to_owned()), (header::CONTENT_LENGTH, length)],
+        Body::from_stream(futures::stream::iter(blocks)),
+    )
+        .into_response())
 }

@@ -19,7 +19,8 @@ pub(super) fn page(app: &App, params: &Params) -> Result<Response> {
     (query.conversation, query.after) = (params.get("id").map(str::to_owned), params.run_query()?.after);
     let mut page = app.collector.settled().runs(&query)?;
     page.runs.retain(|run| run.parent.is_none());
-    let earlier = page.next.map(|next| link(params.with("cursor", next).link("/conversations"), "button", "Earlier runs"));
+    let earlier =
+        page.next.map(|next| link(params.with("cursor", next).link("/conversations"), "button", "Earlier runs"));
     let content = match params.get("id") {
         Some(_) if page.runs.is_empty() => return Err(Failure::not_found("no run belongs to this conversation", "its runs may have been deleted")),
         Some(id) => view! {
@@ -45,7 +46,10 @@ fn table(runs: &[Summary]) -> AnyView {
         threads.entry(id).or_default().push(run);
     }
     if threads.is_empty() {
-        return empty("No conversations", "Runs that share a gen_ai.conversation.id or a session.id appear here as one thread.");
+        return empty(
+            "No conversations",
+            "Runs that share a gen_ai.conversation.id or a session.id appear here as one thread.",
+        );
     }
     let mut threads = Vec::from_iter(threads);
     threads.sort_by_key(|(id, runs)| std::cmp::Reverse((runs[0].start_unix_ms, *id)));
@@ -74,8 +78,15 @@ fn table(runs: &[Summary]) -> AnyView {
 
 fn exchange(run: &Summary) -> AnyView {
     let clip = Clip::at(2000, format!("{}?view=transcript", labels::address(run)));
-    let work = format!("{}, {}, {}", text::count(run.turns, "turn"), text::count(run.tool_calls, "tool call"), text::money(run.cost_usd));
-    let findings = run.findings.iter().map(|finding| view! { <p class=format!("notice {}", labels::tone(finding.kind))>{finding.message.clone()}</p> }.into_any());
+    let work = format!(
+        "{}, {}, {}",
+        text::count(run.turns, "turn"),
+        text::count(run.tool_calls, "tool call"),
+        text::money(run.cost_usd)
+    );
+    let findings = run.findings.iter().map(|finding| {
+        view! { <p class=format!("notice {}", labels::tone(finding.kind))>{finding.message.clone()}</p> }.into_any()
+    });
     view! {
         <section class="exchange">
             <div class="bubble user">{clip.prose(run.task.as_deref().unwrap_or("(the task was not recorded)"))}</div>

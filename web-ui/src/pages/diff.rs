@@ -27,12 +27,19 @@ pub(super) fn page(app: &App, params: &Params) -> Result<Response> {
         Some((a, b)) => aligned(&*app.recording(a)?, &*app.recording(b)?, params)?,
         None => empty("Compare two runs", "Their steps are aligned, even across frameworks."),
     };
-    Ok(layout::page("Diff", "", view! { <div class="page diff"><header class="titled"><h1>"Diff"</h1>{form}</header>{body}</div> }.into_any()))
+    Ok(layout::page(
+        "Diff",
+        "",
+        view! { <div class="page diff"><header class="titled"><h1>"Diff"</h1>{form}</header>{body}</div> }.into_any(),
+    ))
 }
 
 fn aligned(a: &Recording, b: &Recording, params: &Params) -> Result<AnyView> {
     let found = diff(a, b);
-    let from = params.number("from")?.unwrap_or(found.first_divergence.unwrap_or(0).saturating_sub(LEAD_IN)).min(found.pairs.len());
+    let from = params
+        .number("from")?
+        .unwrap_or(found.first_divergence.unwrap_or(0).saturating_sub(LEAD_IN))
+        .min(found.pairs.len());
     let verdict = match found.first_divergence.map(|at| &found.pairs[at]) {
         Some(pair) => {
             let fields: Vec<_> = pair.changes.iter().map(|change| change.field).collect();
@@ -41,7 +48,13 @@ fn aligned(a: &Recording, b: &Recording, params: &Params) -> Result<AnyView> {
         }
         None => view! { <p class="notice good">"The runs take the same steps, with the same prompts, calls and results."</p> }.into_any(),
     };
-    let rows = found.pairs.iter().enumerate().skip(from).take(PAIRS_SHOWN).map(|(at, pair)| row([a, b], pair, found.first_divergence == Some(at)));
+    let rows = found
+        .pairs
+        .iter()
+        .enumerate()
+        .skip(from)
+        .take(PAIRS_SHOWN)
+        .map(|(at, pair)| row([a, b], pair, found.first_divergence == Some(at)));
     Ok(view! {
         <div class="sides">{heading("A", &found.a)}{heading("B", &found.b)}</div>
         {verdict}
@@ -69,8 +82,11 @@ fn heading(side: &'static str, run: &Summary) -> AnyView {
 
 fn row(runs: [&Recording; 2], pair: &Pair, is_first: bool) -> AnyView {
     let side = |at: usize| {
-        let Some(step) = [pair.a, pair.b][at].and_then(|number| runs[at].run.step(number)) else { return view! { <div class="absent"></div> }.into_any() };
-        let tokens = (pair.tokens[at] > 0).then(|| format!("{} tokens · ", text::number(pair.tokens[at]))).unwrap_or_default();
+        let Some(step) = [pair.a, pair.b][at].and_then(|number| runs[at].run.step(number)) else {
+            return view! { <div class="absent"></div> }.into_any();
+        };
+        let tokens =
+            (pair.tokens[at] > 0).then(|| format!("{} tokens · ", text::number(pair.tokens[at]))).unwrap_or_default();
         view! {
             <a class="line" href=format!("{}?step={}", labels::address(&runs[at].run.summary), step.number) data-item={at == 0 || pair.a.is_none()}>
                 <span class=format!("step {}", step.kind())>{step.number}</span>
@@ -82,7 +98,9 @@ fn row(runs: [&Recording; 2], pair: &Pair, is_first: bool) -> AnyView {
         .into_any()
     };
     let changes = pair.changes.iter().map(|change| {
-        let sides = word_diff(&change.a, &change.b).map(|words| view! { <div class="change"><div class="label">{labels::words(change.field)}</div>{words}</div> }.into_any());
+        let sides = word_diff(&change.a, &change.b).map(|words| {
+            view! { <div class="change"><div class="label">{labels::words(change.field)}</div>{words}</div> }.into_any()
+        });
         list(sides)
     });
     view! { <div class="sides pair" class:differs=pair.differs() id=is_first.then_some("first") data-reveal=is_first>{side(0)}{side(1)}{list(changes)}</div> }.into_any()

@@ -40,7 +40,9 @@ pub(crate) fn routes() -> Router<Arc<App>> {
 }
 
 fn page(render: fn(&App, &Params) -> Result<Response>) -> MethodRouter<Arc<App>> {
-    get(async move |State(app): State<Arc<App>>, params: Params| app.work(move |app| render(app, &params)).await.unwrap_or_else(failed))
+    get(async move |State(app): State<Arc<App>>, params: Params| {
+        app.work(move |app| render(app, &params)).await.unwrap_or_else(failed)
+    })
 }
 
 fn run_page(render: fn(&App, &run::Outline, &Params) -> Result<Response>) -> MethodRouter<Arc<App>> {
@@ -50,12 +52,21 @@ fn run_page(render: fn(&App, &run::Outline, &Params) -> Result<Response>) -> Met
 }
 
 pub(crate) async fn not_found(uri: Uri) -> Response {
-    let failure = Failure::not_found("there is nothing at this address", "pages start at /, the API is described at /api/openapi.json, and OTLP goes to /v1/traces");
-    if ["/api/", "/v1/"].iter().any(|prefix| uri.path().starts_with(prefix)) { failure.into_response() } else { failed(failure) }
+    let failure = Failure::not_found(
+        "there is nothing at this address",
+        "pages start at /, the API is described at /api/openapi.json, and OTLP goes to /v1/traces",
+    );
+    if ["/api/", "/v1/"].iter().any(|prefix| uri.path().starts_with(prefix)) {
+        failure.into_response()
+    } else {
+        failed(failure)
+    }
 }
 
 fn failed(failure: Failure) -> Response {
-    let sentence = |text: &str| text.chars().take(1).flat_map(char::to_uppercase).chain(text.chars().skip(1)).chain(['.']).collect::<String>();
+    let sentence = |text: &str| {
+        text.chars().take(1).flat_map(char::to_uppercase).chain(text.chars().skip(1)).chain(['.']).collect::<String>()
+    };
     let title = failure.status.canonical_reason().unwrap_or("Error");
     let content = view! {
         <div class="empty">

@@ -13,7 +13,11 @@ use crate::parts::{empty, field, labels, layout, link, list, period_choice};
 pub(super) fn page(app: &App, params: &Params) -> Result<Response> {
     let scope = params.only(&["since", "agent", "service"]).with("replays", false);
     let overview = app.collector.settled().overview(&scope.run_query()?)?;
-    let body = if overview.total.runs == 0 { empty("No runs in this period", "Choose a longer one, or send some traces.") } else { figures(&overview, &scope) };
+    let body = if overview.total.runs == 0 {
+        empty("No runs in this period", "Choose a longer one, or send some traces.")
+    } else {
+        figures(&overview, &scope)
+    };
     let content = view! {
         <div class="page overview">
             <header class="titled">
@@ -54,7 +58,9 @@ fn figures(overview: &Overview, scope: &Params) -> AnyView {
         (STALLS, |tally| vec![(tally.stalls as f64, "bad")]),
         (CAP_HITS, |tally| vec![(tally.cap_hits as f64, "warn")]),
         (COST, |tally| vec![(tally.cost_usd, "tool")]),
-        (LATENCY, |tally| vec![(tally.median_ms as f64, "model"), (tally.p95_ms.saturating_sub(tally.median_ms) as f64, "faint")]),
+        (LATENCY, |tally| {
+            vec![(tally.median_ms as f64, "model"), (tally.p95_ms.saturating_sub(tally.median_ms) as f64, "faint")]
+        }),
     ];
     let (width, last) = (overview.bucket_ms.max(1), overview.buckets.last().map_or(0, |(start, _)| *start));
     let slots = (overview.buckets.first().map_or(0, |(first, _)| (last - first) / width) + 1).max(24);
@@ -62,7 +68,10 @@ fn figures(overview: &Overview, scope: &Params) -> AnyView {
         let runs = scope.with(key, wanted);
         let bars = overview.buckets.iter().map(|(start, tally)| {
             let address = runs.with("since", start).with("until", start + width).link("/");
-            ((slots - 1 - (last - start) / width) as usize, Bar { layers: layers(tally), label: format!("{label}: {}", value(tally)), address })
+            (
+                (slots - 1 - (last - start) / width) as usize,
+                Bar { layers: layers(tally), label: format!("{label}: {}", value(tally)), address },
+            )
         });
         view! {
             <section class="card tile">
@@ -87,7 +96,13 @@ fn figures(overview: &Overview, scope: &Params) -> AnyView {
     .into_any()
 }
 
-fn ranking(title: &'static str, filter: &str, rows: &[(String, Tally)], measures: &[Measure], scope: &Params) -> Option<AnyView> {
+fn ranking(
+    title: &'static str,
+    filter: &str,
+    rows: &[(String, Tally)],
+    measures: &[Measure],
+    scope: &Params,
+) -> Option<AnyView> {
     let row = |(name, tally): &(String, Tally)| {
         let runs = scope.with(filter, name);
         let cells = measures.iter().map(|(_, value, (key, wanted))| view! { <td class="number">{link(runs.with(key, wanted).link("/"), if value(tally) == "0" { "muted" } else { "" }, value(tally))}</td> }.into_any());
@@ -95,5 +110,6 @@ fn ranking(title: &'static str, filter: &str, rows: &[(String, Tally)], measures
     };
     let heads = measures.iter().map(|(label, ..)| view! { <th class="number">{*label}</th> }.into_any());
     let table = view! { <table><thead><tr><th><h2>{title}</h2></th>{list(heads)}</tr></thead><tbody>{list(rows.iter().map(row))}</tbody></table> };
-    (!rows.is_empty()).then(|| view! { <section class="card" class:wide=filter == "failure">{table}</section> }.into_any())
+    (!rows.is_empty())
+        .then(|| view! { <section class="card" class:wide=filter == "failure">{table}</section> }.into_any())
 }

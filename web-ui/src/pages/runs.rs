@@ -10,7 +10,13 @@ use crate::params::Params;
 use crate::parts::labels::{self, words};
 use crate::parts::{choice, empty, field, layout, link, list, period_choice};
 
-const FURTHER_FILTERS: [(&str, &str, &str); 5] = [("Agent", "agent", ""), ("Model", "model", ""), ("Tool", "tool", ""), ("Service", "service", ""), ("Attribute", "attribute", "user.id=42")];
+const FURTHER_FILTERS: [(&str, &str, &str); 5] = [
+    ("Agent", "agent", ""),
+    ("Model", "model", ""),
+    ("Tool", "tool", ""),
+    ("Service", "service", ""),
+    ("Attribute", "attribute", "user.id=42"),
+];
 /// Set by links from other pages.
 const LINKED_FILTERS: [&str; 7] = ["failure", "failed_tool", "conversation", "parent", "until", "stalled", "replays"];
 
@@ -18,10 +24,20 @@ pub(super) fn page(app: &App, params: &Params) -> Result<Response> {
     let store = app.collector.settled();
     let (page, stats) = (store.runs(&params.run_query()?)?, store.stats()?);
     if stats.runs + stats.other_traces == 0 {
-        return Ok(layout::page("Runs", "Runs", view! { <div id="welcome" data-live="reload">{super::welcome::view()}</div> }.into_any()));
+        return Ok(layout::page(
+            "Runs",
+            "Runs",
+            view! { <div id="welcome" data-live="reload">{super::welcome::view()}</div> }.into_any(),
+        ));
     }
     let first_page = params.with("cursor", "");
-    let others = (stats.other_traces > 0 && params.get("all").is_none()).then(|| link(first_page.with("all", true).link("/"), "", format!("Show {} with no agent", text::count(stats.other_traces as usize, "trace"))));
+    let others = (stats.other_traces > 0 && params.get("all").is_none()).then(|| {
+        link(
+            first_page.with("all", true).link("/"),
+            "",
+            format!("Show {} with no agent", text::count(stats.other_traces as usize, "trace")),
+        )
+    });
     let content = view! {
         <div class="page">
             {filters(params)}
@@ -40,9 +56,17 @@ pub(super) fn page(app: &App, params: &Params) -> Result<Response> {
 }
 
 fn filters(params: &Params) -> AnyView {
-    let options = |first: &[(&str, &str)], names: Vec<&str>| first.iter().map(|(value, label)| ((*value).to_owned(), (*label).to_owned())).chain(names.into_iter().map(|name| (name.to_owned(), words(name)))).collect();
+    let options = |first: &[(&str, &str)], names: Vec<&str>| {
+        first
+            .iter()
+            .map(|(value, label)| ((*value).to_owned(), (*label).to_owned()))
+            .chain(names.into_iter().map(|name| (name.to_owned(), words(name))))
+            .collect()
+    };
     let kinds = FindingKind::all().iter().map(|kind| kind.as_str()).collect();
-    let kept = LINKED_FILTERS.into_iter().chain(["sort", "order", "all"]).filter_map(|name| Some(view! { <input type="hidden" name=name value=params.get(name)?.to_owned()/> }.into_any()));
+    let kept = LINKED_FILTERS.into_iter().chain(["sort", "order", "all"]).filter_map(|name| {
+        Some(view! { <input type="hidden" name=name value=params.get(name)?.to_owned()/> }.into_any())
+    });
     let linked = LINKED_FILTERS.into_iter().filter_map(|name| {
         let label = format!("{}: {} ✕", words(name), text::clip(params.get(name)?, 70));
         Some(link(params.with(name, "").with("cursor", "").link("/"), "chip info", label))
@@ -68,10 +92,13 @@ fn table(runs: &[Summary], params: &Params) -> AnyView {
     let sortable = |label: &'static str, key: &str| {
         let is_current = params.get("sort").unwrap_or("start") == key;
         let is_ascending = params.get("order") == Some("asc");
-        let address = params.with("sort", key).with("order", if is_current && !is_ascending { "asc" } else { "" }).link("/");
+        let address =
+            params.with("sort", key).with("order", if is_current && !is_ascending { "asc" } else { "" }).link("/");
         view! { <th class=format!("number {key}") aria-sort=is_current.then_some(if is_ascending { "ascending" } else { "descending" })><a href=address>{label}</a></th> }.into_any()
     };
-    let sorted = [("Turns", "turns"), ("Tokens", "tokens"), ("Cost", "cost"), ("Duration", "duration"), ("Started", "start")].map(|(label, key)| sortable(label, key));
+    let sorted =
+        [("Turns", "turns"), ("Tokens", "tokens"), ("Cost", "cost"), ("Duration", "duration"), ("Started", "start")]
+            .map(|(label, key)| sortable(label, key));
     view! {
         <table class="runs">
             <thead><tr><th class="state">"Outcome"</th><th>"Agent and task"</th><th class="found">"Findings"</th>{list(sorted)}</tr></thead>

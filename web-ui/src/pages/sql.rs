@@ -14,8 +14,14 @@ use crate::tables::run_sql;
 const ROWS_SHOWN: usize = 500;
 const EXAMPLES: [(&str, &str); 4] = [
     ("Cost by agent", "SELECT name, count(*) AS runs, sum(cost_usd) AS usd\nFROM runs GROUP BY name ORDER BY usd DESC"),
-    ("Failing tools", "SELECT name, count(*) AS calls, count(*) FILTER (error) AS failed\nFROM steps WHERE kind = 'tool' GROUP BY name ORDER BY failed DESC"),
-    ("Waste by finding", "SELECT kind, count(*) AS found, sum(wasted_tokens) AS tokens\nFROM findings GROUP BY kind ORDER BY tokens DESC"),
+    (
+        "Failing tools",
+        "SELECT name, count(*) AS calls, count(*) FILTER (error) AS failed\nFROM steps WHERE kind = 'tool' GROUP BY name ORDER BY failed DESC",
+    ),
+    (
+        "Waste by finding",
+        "SELECT kind, count(*) AS found, sum(wasted_tokens) AS tokens\nFROM findings GROUP BY kind ORDER BY tokens DESC",
+    ),
     ("Slowest spans", "SELECT trace_id, name, duration_ms FROM spans ORDER BY duration_ms DESC LIMIT 20"),
 ];
 
@@ -25,7 +31,12 @@ pub(super) fn page(app: &App, params: &Params) -> Result<Response> {
         let _turn = app.heavy_work.try_acquire().map_err(|_| Failure::busy())?;
         Ok::<_, Failure>(run_sql(&app.collector, sql, scope, app.sql)?)
     });
-    let shown = answer.map(|answer| answer.map_or_else(|failure| view! { <pre class="notice bad" role="alert">{failure.message}</pre> }.into_any(), table));
+    let shown = answer.map(|answer| {
+        answer.map_or_else(
+            |failure| view! { <pre class="notice bad" role="alert">{failure.message}</pre> }.into_any(),
+            table,
+        )
+    });
     let examples = EXAMPLES.map(|(label, sql)| link(params.with("sql", sql).link("/sql"), "chip plain", label));
     let content = view! {
         <div class="page sql">
@@ -49,9 +60,17 @@ fn table(answer: Answer) -> AnyView {
         let is_run = column.ends_with("trace_id") && shown.parse::<backtrail_domain::TraceId>().is_ok();
         view! { <td class:muted=value.is_null()>{if is_run { link(format!("/runs/{shown}"), "", shown) } else { shown.into_any() }}</td> }.into_any()
     };
-    let rows = answer.rows.iter().take(ROWS_SHOWN).map(|row| view! { <tr>{list(answer.columns.iter().zip(row).map(cell))}</tr> }.into_any());
+    let rows = answer
+        .rows
+        .iter()
+        .take(ROWS_SHOWN)
+        .map(|row| view! { <tr>{list(answer.columns.iter().zip(row).map(cell))}</tr> }.into_any());
     let heads = answer.columns.iter().map(|column| view! { <th>{column.clone()}</th> }.into_any());
-    let more = if answer.truncated || answer.rows.len() > ROWS_SHOWN { "; there are more, which `backtrail sql` gives" } else { "" };
+    let more = if answer.truncated || answer.rows.len() > ROWS_SHOWN {
+        "; there are more, which `backtrail sql` gives"
+    } else {
+        ""
+    };
     view! {
         <div class="card scrolls" tabindex="0" role="region" aria-label="Result"><table><thead><tr>{list(heads)}</tr></thead><tbody>{list(rows)}</tbody></table></div>
         <p class="muted">{format!("{}{more}", text::count(answer.rows.len().min(ROWS_SHOWN), "row"))}</p>

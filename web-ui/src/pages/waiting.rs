@@ -25,8 +25,20 @@ pub(super) fn page(app: &App, _: &Params) -> Result<Response> {
             }
         }
     }
-    let body = if cards.is_empty() { empty("Nothing is waiting", "Calls that need approval, and effects that may or may not have happened, appear here.") } else { list(cards) };
-    Ok(layout::page("Waiting", "Waiting", view! { <div class="page narrow waiting" id="waiting" data-live><h1>"Waiting for you"</h1>{body}</div> }.into_any()))
+    let body = if cards.is_empty() {
+        empty(
+            "Nothing is waiting",
+            "Calls that need approval, and effects that may or may not have happened, appear here.",
+        )
+    } else {
+        list(cards)
+    };
+    Ok(layout::page(
+        "Waiting",
+        "Waiting",
+        view! { <div class="page narrow waiting" id="waiting" data-live><h1>"Waiting for you"</h1>{body}</div> }
+            .into_any(),
+    ))
 }
 
 fn about(run: &Summary) -> AnyView {
@@ -35,7 +47,12 @@ fn about(run: &Summary) -> AnyView {
 
 fn card(run: &Summary, call: &Pending) -> AnyView {
     let (title, advice, label, buttons) = match &call.idempotency_key {
-        None => ("Approve", "Approval holds for exactly these arguments.".to_owned(), "Reason, if you deny it", [("approve", "Approve"), ("deny", "Deny")]),
+        None => (
+            "Approve",
+            "Approval holds for exactly these arguments.".to_owned(),
+            "Reason, if you deny it",
+            [("approve", "Approve"), ("deny", "Deny")],
+        ),
         Some(key) => (
             "Did this happen",
             format!("It was started and left no outcome. Check with its receiver; the idempotency key was {key}."),
@@ -43,7 +60,9 @@ fn card(run: &Summary, call: &Pending) -> AnyView {
             [("happened", "It happened"), ("not_happened", "It did not: run it")],
         ),
     };
-    let buttons = buttons.into_iter().zip(["primary", ""]).map(|((value, label), class)| view! { <button class=class name="decision" value=value>{label}</button> }.into_any());
+    let buttons = buttons.into_iter().zip(["primary", ""]).map(|((value, label), class)| {
+        view! { <button class=class name="decision" value=value>{label}</button> }.into_any()
+    });
     view! {
         <form class="card" data-api=format!("POST /api/runs/{}/decision", run.trace_id) data-then="decided" data-no-enter>
             <header><h2>{title}": "<code>{call.tool.clone()}</code>"?"</h2>{labels::outcome(run)}</header>

@@ -22,7 +22,11 @@ impl Clip {
     fn apply(&self, whole: &str) -> (String, Option<AnyView>) {
         let shown = text::clip(whole, self.most);
         let size = || format!("Show all {} characters", text::number(whole.chars().count() as u64));
-        let more = self.whole_at.clone().filter(|_| shown != whole).map(|address| view! { <a class="more" href=address data-select>{size()}</a> }.into_any());
+        let more = self
+            .whole_at
+            .clone()
+            .filter(|_| shown != whole)
+            .map(|address| view! { <a class="more" href=address data-select>{size()}</a> }.into_any());
         (shown.into_owned(), more)
     }
 
@@ -56,7 +60,9 @@ impl Clip {
     }
 
     pub(crate) fn part(&self, part: &Part) -> AnyView {
-        let boxed = |class: &'static str, label: String, content: AnyView| view! { <div class=class><div class="label">{label}</div>{content}</div> }.into_any();
+        let boxed = |class: &'static str, label: String, content: AnyView| {
+            view! { <div class=class><div class="label">{label}</div>{content}</div> }.into_any()
+        };
         match part {
             Part::Text { content } => self.prose(content),
             Part::Reasoning { content, .. } => boxed("part reasoning", "Reasoning".to_owned(), self.prose(content)),
@@ -80,7 +86,8 @@ pub(crate) fn word_diff(old: &str, new: &str) -> [AnyView; 2] {
     // Long texts are shown from a little before they part.
     let shared = old.bytes().zip(new.bytes()).take_while(|(a, b)| a == b).count();
     let skipped = old.floor_char_boundary(shared.saturating_sub(CONTEXT));
-    let [old, new] = [old, new].map(|whole| format!("{}{}", if skipped > 0 { "…" } else { "" }, text::clip(&whole[skipped..], MOST_COMPARED)));
+    let [old, new] = [old, new]
+        .map(|whole| format!("{}{}", if skipped > 0 { "…" } else { "" }, text::clip(&whole[skipped..], MOST_COMPARED)));
     let diff = similar::TextDiff::configure().timeout(std::time::Duration::from_millis(200)).diff_words(&old, &new);
     [similar::ChangeTag::Insert, similar::ChangeTag::Delete].map(|other_side| {
         let words: Vec<_> = diff.iter_all_changes().filter(|change| change.tag() != other_side).collect();

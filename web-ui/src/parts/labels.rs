@@ -8,7 +8,11 @@ use super::list;
 /// "turn_cap" as "Turn cap".
 pub(crate) fn words(name: &str) -> String {
     let mut letters = name.chars().map(|letter| if letter == '_' { ' ' } else { letter });
-    if name == "ok" { "OK".to_owned() } else { letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect() }
+    if name == "ok" {
+        "OK".to_owned()
+    } else {
+        letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
+    }
 }
 
 pub(crate) fn outcome(run: &Summary) -> AnyView {
@@ -32,9 +36,14 @@ pub(crate) fn chip(tone: &str, label: impl Into<String>) -> AnyView {
 
 /// One for each kind of finding, but for the cap, which the outcome tells.
 pub(crate) fn finding_chips(run: &Summary) -> AnyView {
-    let mut kinds: Vec<_> = run.findings.iter().map(|finding| finding.kind).filter(|kind| *kind != FindingKind::TurnCap).collect();
+    let mut kinds: Vec<_> =
+        run.findings.iter().map(|finding| finding.kind).filter(|kind| *kind != FindingKind::TurnCap).collect();
     kinds.dedup_by_key(|kind| if kind.is_stall() { FindingKind::Cycle } else { *kind });
-    list(kinds.into_iter().map(|kind| chip(tone(kind), if kind.is_stall() { "Stalled".to_owned() } else { words(kind.as_str()) })))
+    list(
+        kinds
+            .into_iter()
+            .map(|kind| chip(tone(kind), if kind.is_stall() { "Stalled".to_owned() } else { words(kind.as_str()) })),
+    )
 }
 
 pub(crate) fn link_chip(run: &Summary) -> Option<AnyView> {
@@ -52,7 +61,9 @@ pub(crate) fn milliseconds(ms: u64) -> String {
 }
 
 pub(crate) fn gauge(run: &Summary) -> AnyView {
-    let Some(cap) = run.turn_cap else { return view! { <span class="gauge">{text::number(run.turns as u64)}</span> }.into_any() };
+    let Some(cap) = run.turn_cap else {
+        return view! { <span class="gauge">{text::number(run.turns as u64)}</span> }.into_any();
+    };
     let share = (run.turns as f64 / cap.max(1) as f64).min(1.0);
     let tone = if share >= 0.8 { "warn" } else { "model" };
     view! {

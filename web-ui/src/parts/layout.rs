@@ -6,7 +6,13 @@ use leptos::prelude::*;
 use super::list;
 use crate::assets::{ICON, INLINE_POLICY, STYLE};
 
-const SECTIONS: [(&str, &str); 5] = [("/", "Runs"), ("/conversations", "Conversations"), ("/overview", "Overview"), ("/waiting", "Waiting"), ("/sql", "SQL")];
+const SECTIONS: [(&str, &str); 5] = [
+    ("/", "Runs"),
+    ("/conversations", "Conversations"),
+    ("/overview", "Overview"),
+    ("/waiting", "Waiting"),
+    ("/sql", "SQL"),
+];
 const KEYS: [(&str, &str); 7] = [
     ("j or ↓", "Next item"),
     ("k or ↑", "Previous item"),
@@ -18,7 +24,9 @@ const KEYS: [(&str, &str); 7] = [
 ];
 
 pub(crate) fn page(title: &str, section: &str, content: AnyView) -> Response {
-    let tabs = SECTIONS.map(|(address, name)| view! { <a href=address aria-current=(name == section).then_some("page")>{name}</a> }.into_any());
+    let tabs = SECTIONS.map(|(address, name)| {
+        view! { <a href=address aria-current=(name == section).then_some("page")>{name}</a> }.into_any()
+    });
     let keys = KEYS.map(|(key, does)| view! { <dt><kbd>{key}</kbd></dt><dd>{does}</dd> }.into_any());
     let head = r#"<link rel="icon" href="/assets/icon.svg"><link rel="stylesheet" href="/assets/style.css"><script src="/assets/theme.js"></script><script type="module" src="/assets/main.js"></script>"#;
     let body = view! {
@@ -42,12 +50,17 @@ pub(crate) fn page(title: &str, section: &str, content: AnyView) -> Response {
 
 /// A page that loads nothing.
 pub(crate) fn self_contained(title: &str, content: AnyView) -> String {
-    let head = format!(r#"<meta http-equiv="Content-Security-Policy" content="{}"><link rel="icon" href="data:,"><style>{STYLE}</style>"#, *INLINE_POLICY);
+    let head = format!(
+        r#"<meta http-equiv="Content-Security-Policy" content="{}"><link rel="icon" href="data:,"><style>{STYLE}</style>"#,
+        *INLINE_POLICY
+    );
     document(title, &head, view! { <main id="main">{content}</main> }.into_any())
 }
 
 fn document(title: &str, head: &str, body: AnyView) -> String {
     let title = super::escaped(&backtrail_domain::text::excerpt(title, 80));
     let (title, body) = (title.trim(), body.to_html());
-    format!(r#"<!doctype html><html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1"><title>{title} · Backtrail</title>{head}</head><body>{body}</body></html>"#)
+    format!(
+        r#"<!doctype html><html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1"><title>{title} · Backtrail</title>{head}</head><body>{body}</body></html>"#
+    )
 }

@@ -46,6 +46,12 @@ pub(crate) fn choice(label: &'static str, name: &'static str, chosen: &str, opti
 }
 
 pub(crate) fn period_choice(chosen: &str) -> AnyView {
-    let periods = [("", "All time"), ("1h", "Last hour"), ("24h", "Last 24 hours"), ("7d", "Last 7 days"), ("30d", "Last 30 days")];
+    let periods = [
+        ("", "All time"),
+        ("1h", "Last hour"),
+        ("24h", "Last 24 hours"),
+        ("7d", "Last 7 days"),
+        ("30d", "Last 30 days"),
+    ];
     choice("Time", "since", chosen, periods.map(|(value, label)| (value.to_owned(), label.to_owned())).into())
 }

@@ -63,7 +63,14 @@ impl Attempt {
     /// `None` for a call whose arguments or outcome were not recorded.
     pub(super) fn new(step: usize, round: usize, call: &Arc<ToolCall>) -> Option<Self> {
         let is_recorded = call.arguments.is_some() && (call.result.is_some() || call.error.is_some());
-        is_recorded.then(|| Self { step, round, call: call.clone(), arguments: OnceCell::new(), failed: OnceCell::new(), outcome: OnceCell::new() })
+        is_recorded.then(|| Self {
+            step,
+            round,
+            call: call.clone(),
+            arguments: OnceCell::new(),
+            failed: OnceCell::new(),
+            outcome: OnceCell::new(),
+        })
     }
 
     /// Whether this repeats `earlier`: the attempt is alike and so is the outcome.
@@ -81,12 +88,14 @@ impl Attempt {
         if self.failed() {
             // A bare failure, such as a search that exits with 1, says nothing about its cause.
             let is_bare = new.distinct.len() < 2 && likeness < 0.7;
-            return same_outcome && !is_bare || likeness >= 0.7 && overlap(&new.pairs, &old.pairs) >= 0.9 && self.only_echoes(earlier);
+            return same_outcome && !is_bare
+                || likeness >= 0.7 && overlap(&new.pairs, &old.pairs) >= 0.9 && self.only_echoes(earlier);
         }
         if self.is_same_call(earlier) {
             return same_outcome;
         }
-        new.distinct.len() >= TELLING_WORDS && (same_outcome || overlap(&new.distinct, &old.distinct) >= 0.7 && self.only_echoes(earlier))
+        new.distinct.len() >= TELLING_WORDS
+            && (same_outcome || overlap(&new.distinct, &old.distinct) >= 0.7 && self.only_echoes(earlier))
     }
 
     pub(super) fn is_same_call(&self, other: &Self) -> bool {
@@ -95,7 +104,9 @@ impl Attempt {
 
     /// The same request about something else: the arguments differ only in numbers, ids or addresses.
     pub(super) fn is_other_item(&self, other: &Self) -> bool {
-        self.call.name == other.call.name && !self.is_same_call(other) && self.arguments().template == other.arguments().template
+        self.call.name == other.call.name
+            && !self.is_same_call(other)
+            && self.arguments().template == other.arguments().template
     }
 
     pub(super) fn failed(&self) -> bool {
@@ -130,7 +141,11 @@ impl Attempt {
             values(&canonical, &mut text);
             let is_wording = |token: &&str| !token.contains(|letter: char| letter.is_ascii_digit() || letter == '@');
             let template: Vec<_> = text.split_whitespace().filter(is_wording).collect();
-            Arguments { exact: xxh3_64(canonical.to_string().as_bytes()), words: Words::of(&text), template: xxh3_64(template.join(" ").as_bytes()) }
+            Arguments {
+                exact: xxh3_64(canonical.to_string().as_bytes()),
+                words: Words::of(&text),
+                template: xxh3_64(template.join(" ").as_bytes()),
+            }
         })
     }
 
@@ -151,7 +166,10 @@ impl Words {
     fn of(text: &str) -> Self {
         let text = text.to_lowercase();
         let mut words = Vec::new();
-        for word in text.split(|letter: char| letter.is_ascii() && !letter.is_ascii_alphanumeric() || letter.is_whitespace()).filter(|word| !word.is_empty()) {
+        for word in text
+            .split(|letter: char| letter.is_ascii() && !letter.is_ascii_alphanumeric() || letter.is_whitespace())
+            .filter(|word| !word.is_empty())
+        {
             // Scripts without spaces, and progress bars, go by the character.
             if word.chars().any(|letter| letter >= '\u{2500}') {
                 words.extend(word.chars().map(u64::from));

@@ -35,7 +35,10 @@ impl History {
     /// How many places back the calls are that the one at `back` repeats.
     fn repeated_by(&self, back: usize) -> impl Iterator<Item = usize> {
         let repeats = self.0[back].repeats;
-        (1..=WINDOW).filter(move |distance| repeats >> distance & 1 == 1).map(move |distance| back + distance).filter(|back| *back < self.0.len())
+        (1..=WINDOW)
+            .filter(move |distance| repeats >> distance & 1 == 1)
+            .map(move |distance| back + distance)
+            .filter(|back| *back < self.0.len())
     }
 
     fn rounds(&self, places: &[usize]) -> usize {
@@ -45,7 +48,12 @@ impl History {
     fn stall(&self, kind: FindingKind, places: &[usize], what: String) -> Stall {
         let step = |back: &usize| self.0[*back].attempt.step;
         let is_repeat = |back: &&usize| self.repeated_by(**back).any(|earlier| places.contains(&earlier));
-        Stall { kind, what, steps: places.iter().map(step).collect(), repeats: places.iter().filter(is_repeat).map(step).collect() }
+        Stall {
+            kind,
+            what,
+            steps: places.iter().map(step).collect(),
+            repeats: places.iter().filter(is_repeat).map(step).collect(),
+        }
     }
 }
 
@@ -88,12 +96,27 @@ impl Rule for Repetition {
         let latest = &history.0[0].attempt;
         let is_verbatim = places.iter().all(|back| history.0[*back].attempt.is_same_call(latest));
         let (name, count) = (text::excerpt(&latest.call.name, 60), Stall::COUNT);
-        let outcome = text::excerpt(latest.call.error.as_deref().filter(|error| !error.is_empty()).unwrap_or(&latest.outcome_text()), 100);
+        let outcome = text::excerpt(
+            latest.call.error.as_deref().filter(|error| !error.is_empty()).unwrap_or(&latest.outcome_text()),
+            100,
+        );
         let (kind, what) = match (is_verbatim, latest.failed()) {
-            (true, true) => (FindingKind::RepeatedCall, format!("{name} was called {count} times with the same arguments and failed the same way: {outcome}")),
-            (true, false) => (FindingKind::RepeatedCall, format!("{name} was called {count} times with the same arguments and the same result.")),
-            (false, true) => (FindingKind::SameError, format!("{name} failed {count} times with the same error despite changed arguments: {outcome}")),
-            (false, false) => (FindingKind::RewordedAttempts, format!("{name} was tried {count} times in different words, with the same result.")),
+            (true, true) => (
+                FindingKind::RepeatedCall,
+                format!("{name} was called {count} times with the same arguments and failed the same way: {outcome}"),
+            ),
+            (true, false) => (
+                FindingKind::RepeatedCall,
+                format!("{name} was called {count} times with the same arguments and the same result."),
+            ),
+            (false, true) => (
+                FindingKind::SameError,
+                format!("{name} failed {count} times with the same error despite changed arguments: {outcome}"),
+            ),
+            (false, false) => (
+                FindingKind::RewordedAttempts,
+                format!("{name} was tried {count} times in different words, with the same result."),
+            ),
         };
         Some(history.stall(kind, &places, what))
     }
@@ -107,15 +130,21 @@ pub(super) struct Cycle {
 impl Rule for Cycle {
     fn check(&self, history: &History) -> Option<Stall> {
         let calls = &history.0;
-        let repeats_at = |period: usize| calls.iter().take(period * (self.rounds - 1)).all(|seen| seen.repeats >> period & 1 == 1);
+        let repeats_at =
+            |period: usize| calls.iter().take(period * (self.rounds - 1)).all(|seen| seen.repeats >> period & 1 == 1);
         let period = (1..=calls.len() / self.rounds).find(|period| repeats_at(*period))?;
         let places: Vec<_> = (0..period * self.rounds).collect();
         // Parallel calls are one attempt, not a cycle.
         if history.rounds(&places[..period]) < 2 {
             return None;
         }
-        let names: Vec<_> = calls.iter().take(period).rev().map(|seen| text::excerpt(&seen.attempt.call.name, 40)).collect();
-        let what = format!("The agent went round {} for {} calls, with the same results each time.", names.join(" → "), Stall::COUNT);
+        let names: Vec<_> =
+            calls.iter().take(period).rev().map(|seen| text::excerpt(&seen.attempt.call.name, 40)).collect();
+        let what = format!(
+            "The agent went round {} for {} calls, with the same results each time.",
+            names.join(" → "),
+            Stall::COUNT
+        );
         Some(history.stall(FindingKind::Cycle, &places, what))
     }
 }

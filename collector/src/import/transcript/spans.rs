@@ -30,7 +30,8 @@ struct Place {
 }
 
 pub(super) fn of_session(session: &str, main: &Thread, subagents: Vec<Thread>) -> Vec<Span> {
-    let mut builder = Builder { origin: Arc::new(Origin::new(AGENT, "backtrail.transcript")), session, subagents, spans: Vec::new() };
+    let mut builder =
+        Builder { origin: Arc::new(Origin::new(AGENT, "backtrail.transcript")), session, subagents, spans: Vec::new() };
     let run = |first: &Entry| Place { trace: TraceId::derive(&["transcript", &first.id]), parent: None, depth: 0 };
     // Prompts that got no response, such as local commands, go with the next one that did.
     let mut turns: Vec<&[Entry]> = Vec::new();
@@ -58,7 +59,12 @@ pub(super) fn of_session(session: &str, main: &Thread, subagents: Vec<Thread>) -
 
 impl Builder<'_> {
     fn span(&self, place: Place, operation: &str, name: &str, identity: &str) -> Span {
-        let mut span = Span::new(self.origin.clone(), place.trace, SpanId::derive(&[operation, identity]), format!("{operation} {name}"));
+        let mut span = Span::new(
+            self.origin.clone(),
+            place.trace,
+            SpanId::derive(&[operation, identity]),
+            format!("{operation} {name}"),
+        );
         span.parent_id = place.parent.map(|parent| parent.to_bytes().into()).unwrap_or_default();
         span.with("gen_ai.operation.name", operation).with("gen_ai.conversation.id", self.session)
     }
@@ -66,9 +72,19 @@ impl Builder<'_> {
     /// Spans are never updated, so the agent's own is left out while its work may go on.
     fn agent(&mut self, place: Place, name: &str, entries: &[Entry], is_over: bool) {
         let (Some(first), Some(last)) = (entries.first(), entries.last()) else { return };
-        let mut span = self.span(place, "invoke_agent", name, &first.id).during(first.time_ns, last.time_ns).with("gen_ai.agent.name", name);
+        let mut span = self
+            .span(place, "invoke_agent", name, &first.id)
+            .during(first.time_ns, last.time_ns)
+            .with("gen_ai.agent.name", name);
         let within = Place { parent: Some(span.id), ..place };
-        let results: HashMap<_, _> = entries.iter().flat_map(|entry| entry.blocks("tool_result").filter_map(move |block| Some((block["tool_use_id"].as_str()?, (entry, block))))).collect();
+        let results: HashMap<_, _> = entries
+            .iter()
+            .flat_map(|entry| {
+                entry
+                    .blocks("tool_result")
+                    .filter_map(move |block| Some((block["tool_use_id"].as_str()?, (entry, block))))
+            })
+            .collect();
         let mut responses: HashMap<&str, Vec<&Entry>> = HashMap::new();
         for entry in entries.iter().filter(|entry| entry.kind == Kind::Response) {
             responses.entry(entry.response_id()).or_default().push(entry);
@@ -79,10 +95,16 @@ impl Builder<'_> {
                 Kind::Prompt | Kind::Input => inputs.push(shapes::message(&entry.message, Role::User)),
                 Kind::Response => {
                     let Some(lines) = responses.remove(entry.response_id()) else { continue };
-                    let chat = self.chat(within, entries[at.saturating_sub(1)].time_ns, &lines, &std::mem::take(&mut inputs));
-                    self.spans.push(chat.with("gen_ai.agent.name", name).with_some("gen_ai.request.previous_response.id", previous.replace(entry.response_id())));
+                    let chat =
+                        self.chat(within, entries[at.saturating_sub(1)].time_ns, &lines, &std::mem::take(&mut inputs));
+                    self.spans.push(
+                        chat.with("gen_ai.agent.name", name)
+                            .with_some("gen_ai.request.previous_response.id", previous.replace(entry.response_id())),
+                    );
                     awaits_tools = false;
-                    for (line, call) in lines.iter().flat_map(|line| line.blocks("tool_use").map(move |call| (line, call))) {
+                    for (line, call) in
+                        lines.iter().flat_map(|line| line.blocks("tool_use").map(move |call| (line, call)))
+                    {
                         awaits_tools = true;
                         self.tool(within, line, call, call["id"].as_str().and_then(|id| results.get(id)).copied());
                     }
@@ -104,14 +126,18 @@ impl Builder<'_> {
         let model = first_text(&first.message, &["model"]).unwrap_or("unknown");
         let parts: Vec<_> = lines.iter().flat_map(|line| shapes::parts(&line.message["content"])).collect();
         // Every line repeats the usage, and an early one may hold a placeholder for the output.
-        let usage = lines.iter().filter_map(|line| shapes::usage(&line.message["usage"])).max_by_key(|usage| usage.output);
+        let usage =
+            lines.iter().filter_map(|line| shapes::usage(&line.message["usage"])).max_by_key(|usage| usage.output);
         let mut span = self
             .span(place, "chat", model, first.response_id())
             .during(start_ns, last.time_ns)
             .with("gen_ai.provider.name", "anthropic")
             .with("gen_ai.request.model", model)
             .with("gen_ai.response.id", first.response_id())
-            .with_some("gen_ai.response.finish_reasons", lines.iter().find_map(|line| first_text(&line.message, &["stop_reason"])))
+            .with_some(
+                "gen_ai.response.finish_reasons",
+                lines.iter().find_map(|line| first_text(&line.message, &["stop_reason"])),
+            )
             .with("gen_ai.input.messages", json!(inputs).to_string())
             .with("gen_ai.output.messages", json!([Message::new(Role::Assistant, parts)]).to_string())
             .with_some("gen_ai.usage.input_tokens", usage.map(|usage| usage.input))
@@ -124,9 +150,14 @@ impl Builder<'_> {
 
     fn tool(&mut self, place: Place, asked: &Entry, call: &Json, result: Option<(&Entry, &Json)>) {
         let (id, name) = (call["id"].as_str().unwrap_or(&asked.id), call["name"].as_str().unwrap_or("unknown"));
-        let span = self.span(place, "execute_tool", name, id).with("gen_ai.tool.name", name).with("gen_ai.tool.call.id", id);
+        let span =
+            self.span(place, "execute_tool", name, id).with("gen_ai.tool.name", name).with("gen_ai.tool.call.id", id);
         let agent_id = result.and_then(|(entry, _)| entry.agent_id.as_ref());
-        let has_its_prompt = |thread: &Thread| call["input"]["prompt"].as_str().is_some_and(|prompt| thread.entries.first().is_some_and(|first| first.text() == prompt));
+        let has_its_prompt = |thread: &Thread| {
+            call["input"]["prompt"]
+                .as_str()
+                .is_some_and(|prompt| thread.entries.first().is_some_and(|first| first.text() == prompt))
+        };
         let is_its_agent = |thread: &Thread| match &thread.spawned_by {
             Some(spawner) => spawner == id,
             None if agent_id.is_some() && thread.agent_id.is_some() => thread.agent_id.as_ref() == agent_id,
@@ -138,9 +169,16 @@ impl Builder<'_> {
             self.agent(Place { parent: Some(span.id), depth: place.depth + 1, ..place }, kind, &thread.entries, false);
         }
         let Some((answered, block)) = result else { return };
-        let only_text = items(&block["content"]).iter().map(|part| part["text"].as_str()).collect::<Option<Vec<_>>>().filter(|texts| !texts.is_empty());
+        let only_text = items(&block["content"])
+            .iter()
+            .map(|part| part["text"].as_str())
+            .collect::<Option<Vec<_>>>()
+            .filter(|texts| !texts.is_empty());
         let output = only_text.map_or_else(|| json::plain(&block["content"]).into_owned(), |texts| texts.join("\n"));
-        let span = span.during(asked.time_ns, answered.time_ns).with("gen_ai.tool.call.arguments", call["input"].to_string()).with("gen_ai.tool.call.result", output);
+        let span = span
+            .during(asked.time_ns, answered.time_ns)
+            .with("gen_ai.tool.call.arguments", call["input"].to_string())
+            .with("gen_ai.tool.call.result", output);
         self.spans.push(if block["is_error"] == true { span.failed("") } else { span });
     }
 }

@@ -1,7 +1,7 @@
 //! The lines of one agent, without the bookkeeping.
 
-use backtrail_domain::json::{self, first_text, items};
 use backtrail_domain::Json;
+use backtrail_domain::json::{self, first_text, items};
 use serde_json::json;
 
 #[derive(Default)]
@@ -41,9 +41,13 @@ impl Entry {
         let has_result = items(&message["content"]).iter().any(|block| block["type"] == "tool_result");
         let is_interruption = text_of(&message).starts_with("[Request interrupted");
         let kind = match line["type"].as_str()? {
-            "user" if has_result || is_interruption || line["isMeta"] == true || line["isCompactSummary"] == true => Kind::Input,
+            "user" if has_result || is_interruption || line["isMeta"] == true || line["isCompactSummary"] == true => {
+                Kind::Input
+            }
             "user" => Kind::Prompt,
-            "assistant" if message["model"] == "<synthetic>" => (line["isApiErrorMessage"] == true).then_some(Kind::Failure)?,
+            "assistant" if message["model"] == "<synthetic>" => {
+                (line["isApiErrorMessage"] == true).then_some(Kind::Failure)?
+            }
             "assistant" => Kind::Response,
             "attachment" if line["attachment"]["type"] == "queued_command" => {
                 message = json!({"role": "user", "content": line["attachment"]["prompt"]});
@@ -55,8 +59,16 @@ impl Entry {
             }
             _ => return None,
         };
-        let id = first_text(&line["forkedFrom"], &["messageUuid"]).or(first_text(&line, &["uuid"])).map_or_else(|| format!("{} {time_ns} {message}", line["session_id"]), str::to_owned);
-        message.is_object().then(|| Self { id, time_ns, kind, message, agent_id: first_text(&line["toolUseResult"], &["agentId"]).map(str::to_owned) })
+        let id = first_text(&line["forkedFrom"], &["messageUuid"])
+            .or(first_text(&line, &["uuid"]))
+            .map_or_else(|| format!("{} {time_ns} {message}", line["session_id"]), str::to_owned);
+        message.is_object().then(|| Self {
+            id,
+            time_ns,
+            kind,
+            message,
+            agent_id: first_text(&line["toolUseResult"], &["agentId"]).map(str::to_owned),
+        })
     }
 
     pub(super) fn blocks<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a Json> {

@@ -13,13 +13,25 @@ pub(super) type ToStep<'a> = &'a dyn Fn(usize) -> String;
 
 pub(super) fn view(run: &Run, notes: &[Note], actions: Option<AnyView>, to_step: ToStep) -> AnyView {
     let summary = &run.summary;
-    let reason = summary.stop_reason.as_deref().filter(|reason| *reason != summary.outcome.as_str()).map(|reason| labels::chip("plain", words(reason)));
+    let reason = summary
+        .stop_reason
+        .as_deref()
+        .filter(|reason| *reason != summary.outcome.as_str())
+        .map(|reason| labels::chip("plain", words(reason)));
     let origin = summary.parent.as_ref().filter(|_| actions.is_some()).map(|parent| {
         let place = parent.at_step.map(|step| format!(" at step {step}")).unwrap_or_default();
-        link(format!("/runs/{}", parent.trace_id), "chip info", format!("{} of {}{place}", words(parent.kind.as_str()), parent.trace_id.short()))
+        link(
+            format!("/runs/{}", parent.trace_id),
+            "chip info",
+            format!("{} of {}{place}", words(parent.kind.as_str()), parent.trace_id.short()),
+        )
     });
     let is_explained = summary.outcome == Outcome::TurnCap || summary.stop_reason.as_deref() == Some("stalled");
-    let error = summary.error.clone().filter(|_| !is_explained).map(|error| view! { <div class="finding bad"><strong>"Failed"</strong><p>{error}</p></div> });
+    let error = summary
+        .error
+        .clone()
+        .filter(|_| !is_explained)
+        .map(|error| view! { <div class="finding bad"><strong>"Failed"</strong><p>{error}</p></div> });
     let waits = matches!(summary.outcome, Outcome::Waiting | Outcome::Uncertain).then(|| {
         let what = if summary.outcome == Outcome::Waiting { "A call waits for approval." } else { "A call may or may not have taken effect." };
         view! { <div class="finding info"><strong>"Needs you"</strong><p>{what}</p>{actions.is_some().then(|| link("/waiting".to_owned(), "button", "Decide"))}</div> }
@@ -59,8 +71,15 @@ fn finding(finding: &Finding, to_step: ToStep) -> AnyView {
         finding.wasted_usd.filter(|usd| *usd > 0.0).map(|usd| text::money(Some(usd))),
         (finding.wasted_ms > 0).then(|| labels::milliseconds(finding.wasted_ms)),
     ];
-    let waste = waste.into_iter().flatten().reduce(|all, next| format!("{all}, {next}")).map(|waste| view! { <span class="muted">{format!(" Wasted {waste}.")}</span> });
-    let steps = finding.steps.iter().take(STEPS_LINKED).filter(|_| finding.steps.len() > 1).map(|step| view! { <a class="step" href=to_step(*step) data-select aria-label=format!("Step {step}")>{*step}</a> }.into_any());
+    let waste = waste
+        .into_iter()
+        .flatten()
+        .reduce(|all, next| format!("{all}, {next}"))
+        .map(|waste| view! { <span class="muted">{format!(" Wasted {waste}.")}</span> });
+    let steps = finding.steps.iter().take(STEPS_LINKED).filter(|_| finding.steps.len() > 1).map(|step| {
+        view! { <a class="step" href=to_step(*step) data-select aria-label=format!("Step {step}")>{*step}</a> }
+            .into_any()
+    });
     view! {
         <div class=format!("finding {}", labels::tone(finding.kind))>
             <strong>{if finding.kind.is_stall() { "Stalled".to_owned() } else { words(finding.kind.as_str()) }}</strong>
@@ -74,8 +93,11 @@ fn finding(finding: &Finding, to_step: ToStep) -> AnyView {
 
 fn note(note: &Note, to_step: ToStep) -> AnyView {
     let label = note.mark.map_or("Note", |mark| if mark == Mark::Good { "Marked good" } else { "Marked bad" });
-    let step = note.step.map(|step| view! { <a class="button" href=to_step(step) data-select>{format!("Go to step {step}")}</a> });
-    view! { <div class="finding plain"><strong>{label}</strong><p>{text::excerpt(&note.text, 300)}</p>{step}</div> }.into_any()
+    let step = note
+        .step
+        .map(|step| view! { <a class="button" href=to_step(step) data-select>{format!("Go to step {step}")}</a> });
+    view! { <div class="finding plain"><strong>{label}</strong><p>{text::excerpt(&note.text, 300)}</p>{step}</div> }
+        .into_any()
 }
 
 fn tokens_per_turn(run: &Run, to_step: ToStep) -> Option<AnyView> {
@@ -83,18 +105,35 @@ fn tokens_per_turn(run: &Run, to_step: ToStep) -> Option<AnyView> {
     let calls: Vec<_> = run.steps.iter().filter(|step| step.usage().total() > 0).collect();
     let bar = |step: &backtrail_domain::Step| {
         let usage = step.usage();
-        let layers = vec![(usage.cache_read as f64, "faint"), (usage.input.saturating_sub(usage.cache_read) as f64, "model"), (usage.output as f64, "tool")];
-        Bar { layers, label: format!("Step {}: {} in ({} cached), {} out", step.number, usage.input, usage.cache_read, usage.output), address: to_step(step.number) }
+        let layers = vec![
+            (usage.cache_read as f64, "faint"),
+            (usage.input.saturating_sub(usage.cache_read) as f64, "model"),
+            (usage.output as f64, "tool"),
+        ];
+        Bar {
+            layers,
+            label: format!(
+                "Step {}: {} in ({} cached), {} out",
+                step.number, usage.input, usage.cache_read, usage.output
+            ),
+            address: to_step(step.number),
+        }
     };
-    let largest = calls.chunks(calls.len().div_ceil(MOST_BARS).max(1)).filter_map(|group| group.iter().max_by_key(|step| step.usage().total()));
+    let largest = calls
+        .chunks(calls.len().div_ceil(MOST_BARS).max(1))
+        .filter_map(|group| group.iter().max_by_key(|step| step.usage().total()));
     let bars: Vec<_> = largest.map(|step| bar(step)).enumerate().collect();
     (!bars.is_empty()).then(|| chart::bars("Tokens per turn", bars.len().max(12), bars))
 }
 
 pub(super) fn actions(run: &Summary, is_pinned: bool) -> AnyView {
     let api = format!("/api/runs/{}", run.trace_id);
-    let compare = run.parent.as_ref().map_or_else(|| format!("/diff?a={}", run.trace_id), |parent| format!("/diff?a={}&b={}", parent.trace_id, run.trace_id));
-    let exports = [("otlp", "OTLP, to replay or test"), ("html", "One HTML file"), ("markdown", "Markdown")].map(|(format, label)| link(format!("{api}/export?format={format}"), "", label));
+    let compare = run.parent.as_ref().map_or_else(
+        || format!("/diff?a={}", run.trace_id),
+        |parent| format!("/diff?a={}&b={}", parent.trace_id, run.trace_id),
+    );
+    let exports = [("otlp", "OTLP, to replay or test"), ("html", "One HTML file"), ("markdown", "Markdown")]
+        .map(|(format, label)| link(format!("{api}/export?format={format}"), "", label));
     view! {
         <div class="actions">
             {run.conversation_id.as_deref().filter(|_| run.parent.is_none()).map(|id| link(conversations::address(id), "button quiet", "Conversation"))}

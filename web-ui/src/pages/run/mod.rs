@@ -46,7 +46,11 @@ pub(super) fn rows(_: &App, outline: &Outline, params: &Params) -> Result<Respon
 
 pub(super) fn detail(app: &App, outline: &Outline, params: &Params) -> Result<Response> {
     let selected = outline.selected(params)?;
-    Ok(([("backtrail-selected", selected.id())], Html(detail::view(outline, params, selected, &notes(app, outline)?).to_html())).into_response())
+    Ok((
+        [("backtrail-selected", selected.id())],
+        Html(detail::view(outline, params, selected, &notes(app, outline)?).to_html()),
+    )
+        .into_response())
 }
 
 /// One file that shows the run with no server.
@@ -73,9 +77,18 @@ fn frame(app: &App, outline: &Outline, params: &Params, tab: &str, body: AnyView
     let run = &outline.recording.run;
     let (path, place) = (labels::address(&run.summary), params.only(&["step", "span"]));
     let debug_path = format!("{path}/debug");
-    let tabs = [("Span tree", place.link(&path)), ("Transcript", place.with("view", "transcript").link(&path)), ("Debugger", place.link(&debug_path))];
-    let tabs = tabs.map(|(label, address)| view! { <a href=address aria-current=(label == tab).then_some("page") data-keeps-selection>{label}</a> }.into_any());
-    let to_step = |step: usize| params.only(&["view"]).with("step", step).link(if tab == "Debugger" { &debug_path } else { &path });
+    let tabs = [
+        ("Span tree", place.link(&path)),
+        ("Transcript", place.with("view", "transcript").link(&path)),
+        ("Debugger", place.link(&debug_path)),
+    ];
+    let tabs = tabs.map(|(label, address)| {
+        view! { <a href=address aria-current=(label == tab).then_some("page") data-keeps-selection>{label}</a> }
+            .into_any()
+    });
+    let to_step = |step: usize| {
+        params.only(&["view"]).with("step", step).link(if tab == "Debugger" { &debug_path } else { &path })
+    };
     let actions = header::actions(&run.summary, app.collector.store().is_pinned(run.summary.trace_id)?);
     let search = (tab != "Debugger").then(|| view! {
         <form action=path.clone() role="search">

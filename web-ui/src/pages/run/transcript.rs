@@ -32,7 +32,10 @@ impl<'a> Transcript<'a> {
         let (mut turns, mut open): (HashMap<_, Vec<Turn>>, HashMap<_, usize>) = Default::default();
         for step in &recording.run.steps {
             let within = turns.entry(step.inside).or_default();
-            match open.get(&(step.inside, step.lane)).filter(|at| step.tool().is_some() && within[**at][0].model().is_some()) {
+            match open
+                .get(&(step.inside, step.lane))
+                .filter(|at| step.tool().is_some() && within[**at][0].model().is_some())
+            {
                 Some(at) => within[*at].push(step),
                 None => {
                     open.insert((step.inside, step.lane), within.len());
@@ -40,7 +43,14 @@ impl<'a> Transcript<'a> {
                 }
             }
         }
-        let in_a_stall = recording.run.summary.findings.iter().filter(|finding| finding.kind.is_stall()).flat_map(|finding| finding.steps.iter().copied()).collect();
+        let in_a_stall = recording
+            .run
+            .summary
+            .findings
+            .iter()
+            .filter(|finding| finding.kind.is_stall())
+            .flat_map(|finding| finding.steps.iter().copied())
+            .collect();
         Self { recording, params, selected, turns, in_a_stall }
     }
 
@@ -49,12 +59,25 @@ impl<'a> Transcript<'a> {
         let wanted = self.params.and_then(|params| params.get("q")).map(str::to_lowercase);
         turns.retain(|turn| wanted.as_ref().is_none_or(|wanted| turn.iter().any(|step| self.holds(step, wanted, 0))));
         if turns.is_empty() {
-            return empty("No turns", if wanted.is_some() { "No step of this run matches the search." } else { "This trace has no model call and no tool call." });
+            return empty(
+                "No turns",
+                if wanted.is_some() {
+                    "No step of this run matches the search."
+                } else {
+                    "This trace has no model call and no tool call."
+                },
+            );
         }
         let size = if self.params.is_some() { TURNS_ON_A_PAGE } else { turns.len() };
-        let with_selection = || turns.iter().rposition(|turn| Some(turn[0].number) <= self.selected).unwrap_or(0) / size + 1;
-        let page = self.params.and_then(|params| params.number("page").ok()?).unwrap_or_else(with_selection).clamp(1, turns.len().div_ceil(size));
-        let turn_to = |page: usize, label| Some(link(self.params?.with("page", page).link(&self.path()), "button", label));
+        let with_selection =
+            || turns.iter().rposition(|turn| Some(turn[0].number) <= self.selected).unwrap_or(0) / size + 1;
+        let page = self
+            .params
+            .and_then(|params| params.number("page").ok()?)
+            .unwrap_or_else(with_selection)
+            .clamp(1, turns.len().div_ceil(size));
+        let turn_to =
+            |page: usize, label| Some(link(self.params?.with("page", page).link(&self.path()), "button", label));
         let task = self.recording.run.summary.task.as_ref().filter(|_| page == 1 && wanted.is_none());
         view! {
             {task.map(|task| view! { <div class="bubble user">{Clip::NONE.prose(task)}</div> })}
@@ -67,7 +90,8 @@ impl<'a> Transcript<'a> {
 
     fn holds(&self, step: &Step, wanted: &str, depth: usize) -> bool {
         let mut within = self.turns.get(&Some(step.number)).into_iter().flatten().flatten();
-        matches(Selected { span: None, step: Some(step) }, wanted) || depth < DEEPEST && within.any(|inner| self.holds(inner, wanted, depth + 1))
+        matches(Selected { span: None, step: Some(step) }, wanted)
+            || depth < DEEPEST && within.any(|inner| self.holds(inner, wanted, depth + 1))
     }
 
     fn path(&self) -> String {
@@ -76,7 +100,8 @@ impl<'a> Transcript<'a> {
 
     /// A loop shows its first round, and holds the others.
     fn folded(&self, turns: &[Turn], depth: usize) -> AnyView {
-        let is_stalled = |turn: &Turn| turn.len() > 1 && turn[1..].iter().all(|step| self.in_a_stall.contains(&step.number));
+        let is_stalled =
+            |turn: &Turn| turn.len() > 1 && turn[1..].iter().all(|step| self.in_a_stall.contains(&step.number));
         let names = |turn: &Turn| turn[1..].iter().map(|step| step.name().to_owned()).collect::<Vec<_>>();
         list(turns.chunk_by(|a, b| is_stalled(a) && is_stalled(b)).map(|stretch| {
             let shown = |turns: &[Turn]| list(turns.iter().map(|turn| self.turn(turn, depth)));
@@ -127,7 +152,10 @@ impl<'a> Transcript<'a> {
     }
 
     fn error(&self, step: &Step) -> Option<AnyView> {
-        step.error().map(|error| view! { <div class="part failed"><div class="label">"Failed"</div>{self.clip(step).code(error)}</div> }.into_any())
+        step.error().map(|error| {
+            view! { <div class="part failed"><div class="label">"Failed"</div>{self.clip(step).code(error)}</div> }
+                .into_any()
+        })
     }
 
     fn address(&self, step: &Step) -> Option<Params> {
@@ -135,11 +163,14 @@ impl<'a> Transcript<'a> {
     }
 
     fn clip(&self, step: &Step) -> Clip {
-        self.address(step).map_or(Clip::NONE, |address| Clip::at(if step.model().is_some() { 3000 } else { 600 }, address.with("full", 1).link(&self.path())))
+        self.address(step).map_or(Clip::NONE, |address| {
+            Clip::at(if step.model().is_some() { 3000 } else { 600 }, address.with("full", 1).link(&self.path()))
+        })
     }
 
     fn heading(&self, step: &Step, about: String) -> AnyView {
-        let address = self.address(step).map_or_else(|| format!("#step-{}", step.number), |address| address.link(&self.path()));
+        let address =
+            self.address(step).map_or_else(|| format!("#step-{}", step.number), |address| address.link(&self.path()));
         view! {
             <a class="line" id=format!("step-{}", step.number) href=address data-select=format!("step={}", step.number) data-item aria-current=(self.selected == Some(step.number)).then_some("true")>
                 <span class=format!("step {}", step.kind())>{step.number}</span>

@@ -17,7 +17,8 @@ pub(super) fn window(outline: &Outline, params: &Params, selected: Selected, fro
     let visible = outline.visible(params);
     let is_selected = |at: usize| {
         let item = outline.item(outline.rows[at]);
-        (item.step.map(|step| step.number), item.span.map(|span| span.id)) == (selected.step.map(|step| step.number), selected.span.map(|span| span.id))
+        (item.step.map(|step| step.number), item.span.map(|span| span.id))
+            == (selected.step.map(|step| step.number), selected.span.map(|span| span.id))
     };
     let around = || visible.iter().position(|at| is_selected(*at)).unwrap_or(0).saturating_sub(WINDOW / 2);
     let from = from.unwrap_or_else(around).min(visible.len().saturating_sub(WINDOW));
@@ -28,12 +29,17 @@ pub(super) fn window(outline: &Outline, params: &Params, selected: Selected, fro
 
 fn row(outline: &Outline, params: &Params, at: usize, is_selected: bool) -> AnyView {
     let (depth, item) = (outline.rows[at].depth, outline.item(outline.rows[at]));
-    let (start_ns, end_ns) = item.span.map(|span| (span.start_ns, span.end_ns)).or(item.step.map(|step| (step.start_ns, step.end_ns))).unwrap_or_default();
+    let (start_ns, end_ns) = item
+        .span
+        .map(|span| (span.start_ns, span.end_ns))
+        .or(item.step.map(|step| (step.start_ns, step.end_ns)))
+        .unwrap_or_default();
     let (first, last) = outline.range_ns;
     let share = |ns: u64| (ns as f64 / last.saturating_sub(first).max(1) as f64 * 100.0).min(100.0);
     let took = end_ns.saturating_sub(start_ns);
     let (left, width) = (share(start_ns.saturating_sub(first)).min(99.0), share(took).max(1.0));
-    let has_failed = item.step.is_some_and(|step| step.error().is_some()) || item.span.is_some_and(|span| span.status.is_error());
+    let has_failed =
+        item.step.is_some_and(|step| step.error().is_some()) || item.span.is_some_and(|span| span.status.is_error());
     let kind = item.step.map_or("faint", |step| step.kind());
     let name = item.step.map(|step| step.name()).or(item.span.map(|span| span.name.as_str())).unwrap_or_default();
     let gist = item.step.map(outline::gist).or(item.span.map(|span| text::excerpt(&span.status.message, 140)));
@@ -43,7 +49,11 @@ fn row(outline: &Outline, params: &Params, at: usize, is_selected: bool) -> AnyV
         let is_folded = outline::folded(params).contains(&span.id);
         view! { <button type="button" class="fold" tabindex="-1" data-fold=span.id.to_string() aria-expanded=(!is_folded).to_string() aria-label="Show children"></button> }
     });
-    let cited = item.step.and_then(|step| outline.cited.get(&step.number)).map(|tone| format!(" cited-{tone}")).unwrap_or_default();
+    let cited = item
+        .step
+        .and_then(|step| outline.cited.get(&step.number))
+        .map(|tone| format!(" cited-{tone}"))
+        .unwrap_or_default();
     view! {
         <div class=format!("row{cited}")>
             <svg class="indent" width=depth.min(DEEPEST) * 14 height="1" aria-hidden="true"></svg>

@@ -1,0 +1,90 @@
+//! The command line. Each command's own options are beside its code.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::commands::{files, harness, look, mcp, replay, sql, suite, upkeep};
+use crate::serve;
+
+/// An agent trace store and replay debugger.
+#[derive(Parser)]
+#[command(name = "backtrail", version, after_help = EXAMPLES)]
+pub(crate) struct Arguments {
+    #[command(flatten)]
+    pub(crate) place: Place,
+    #[command(subcommand)]
+    pub(crate) command: Command,
+}
+
+const EXAMPLES: &str = "Examples:
+  backtrail demo                              See it on example runs
+  backtrail serve                             Take traces on ports 4318 and 4317
+  backtrail runs --finding any                What went wrong?
+  backtrail replay last -- python agent.py    Run it again, with no model
+
+RUN is a trace id, a unique prefix of one, `last`, or the URL of a run's page.
+Exit status 2 always means that the command could not do its work.";
+
+#[derive(Args)]
+#[command(next_help_heading = "Where")]
+pub(crate) struct Place {
+    /// The data folder [default: the user's own]
+    #[arg(long, global = true, env = "BACKTRAIL_DATA", value_name = "DIR")]
+    pub(crate) data: Option<PathBuf>,
+    /// A server to use, with the token in BACKTRAIL_TOKEN
+    #[arg(long, global = true, env = "BACKTRAIL_URL")]
+    pub(crate) url: Option<String>,
+    /// The configuration file [default: config.toml in the data folder]
+    #[arg(long, global = true, env = "BACKTRAIL_CONFIG", value_name = "FILE")]
+    pub(crate) config: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Take OTLP, and serve the UI and the API
+    Serve(serve::Options),
+    /// Serve example runs, made on the spot with no key and no network
+    Demo(serve::Ports),
+    /// Read traces from files and folders
+    Import(files::Import),
+    /// Write a run out, or all runs as Parquet
+    Export(files::Export),
+    /// List runs, newest first
+    Runs(look::Runs),
+    /// Show a run's findings and steps
+    Show(look::Show),
+    /// Align two runs and show where they part
+    Diff(look::Diff),
+    /// Query runs, findings, steps and spans
+    Sql(sql::Sql),
+    /// Run an agent file in the durable harness
+    Run(harness::Run),
+    /// Go on with a harness run
+    Resume(harness::ResumeRun),
+    /// Allow a call that waits for approval, and go on
+    Approve(harness::Approve),
+    /// Refuse a call that waits for approval, and go on
+    Deny(harness::Deny),
+    /// Say whether a call in doubt took effect, and go on
+    Reconcile(harness::Reconcile),
+    /// Drive a run again from its recording
+    Replay(replay::Replay),
+    /// Replay up to a step, change something, and go on live
+    Fork(replay::ForkRun),
+    /// Replay a folder of recordings as regression tests
+    Test(suite::Test),
+    /// Serve runs to a coding agent, over MCP on standard input and output
+    Mcp(mcp::Mcp),
+    /// Spare a run from retention
+    Pin(upkeep::Pin),
+    /// Remove runs for good
+    Delete(upkeep::Delete),
+    /// Copy the store and the journals to a new folder, even while serving
+    Backup(upkeep::Backup),
+    /// Fill an empty data folder from a backup
+    Restore(upkeep::Restore),
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  source <(backtrail completions bash)")]
+    Completions { shell: clap_complete::Shell },
+}
