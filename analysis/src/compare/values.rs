@@ -26,7 +26,7 @@ impl fmt::Display for Rule {
         match self {
             Self::JsonAsJson => formatter.write_str("JSON compared as JSON"),
             Self::Envelope => formatter.write_str("a one-key envelope around a value"),
-            Self::Whitespace => formatter.write_str("line breaks between and around parts"),
+            Self::Whitespace => formatter.write_str("blank lines, and space at either end"),
             Self::PythonLiteral => formatter.write_str("a Python literal compared as JSON"),
             Self::Redacted => formatter.write_str("a redaction placeholder as a wildcard"),
             Self::Volatile(name) => write!(formatter, "volatile rule `{name}`"),
@@ -87,7 +87,7 @@ impl Matcher<'_> {
         if recorded == sent {
             return true;
         }
-        let unbroken = |text: &str| text.trim().replace('\n', "");
+        let same_lines = |a: &str, b: &str| a.trim().lines().filter(|line| !line.is_empty()).eq(b.trim().lines().filter(|line| !line.is_empty()));
         let (mut a, mut b) = (recorded.to_owned(), sent.to_owned());
         let mut rules = Vec::new();
         for rule in self.volatile {
@@ -98,7 +98,7 @@ impl Matcher<'_> {
             }
         }
         let same = a == b
-            || [(Rule::Whitespace, unbroken(&a) == unbroken(&b)), (Rule::Redacted, fits_around_placeholders(&a, &b))]
+            || [(Rule::Whitespace, same_lines(&a, &b)), (Rule::Redacted, fits_around_placeholders(&a, &b))]
                 .into_iter()
                 .any(|(rule, holds)| {
                     rules.extend(holds.then_some(rule));

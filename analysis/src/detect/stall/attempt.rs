@@ -87,7 +87,7 @@ impl Attempt {
         let same_outcome = new.sequence == old.sequence;
         if self.failed() {
             // A bare failure, such as a search that exits with 1, says nothing about its cause.
-            let is_bare = new.distinct.len() < 2 && likeness < 0.7;
+            let is_bare = new.distinct.len() < TELLING_WORDS && likeness < 0.7 && !self.tells_of_failure();
             return same_outcome && !is_bare
                 || likeness >= 0.7 && overlap(&new.pairs, &old.pairs) >= 0.9 && self.only_echoes(earlier);
         }
@@ -110,13 +110,13 @@ impl Attempt {
     }
 
     pub(super) fn failed(&self) -> bool {
-        *self.failed.get_or_init(|| {
-            self.call.error.is_some() || {
-                let text = self.outcome_text();
-                let opening = &text[..text.char_indices().nth(200).map_or(text.len(), |(at, _)| at)];
-                FAILURE.is_match(opening) && FAILURE.is_match(&NO_FAILURE.replace_all(opening, ""))
-            }
-        })
+        *self.failed.get_or_init(|| self.call.error.is_some() || self.tells_of_failure())
+    }
+
+    fn tells_of_failure(&self) -> bool {
+        let text = self.outcome_text();
+        let opening = &text[..text.floor_char_boundary(200)];
+        FAILURE.is_match(opening) && FAILURE.is_match(&NO_FAILURE.replace_all(opening, ""))
     }
 
     pub(super) fn outcome_text(&self) -> std::borrow::Cow<'_, str> {

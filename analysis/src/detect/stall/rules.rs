@@ -15,6 +15,8 @@ struct Seen {
     attempt: Attempt,
     /// Bit `n` is set when the call repeats the one `n` places before it.
     repeats: u32,
+    /// The same call as an earlier one, with a result not seen before: the world has moved.
+    advances: bool,
 }
 
 /// One agent's latest calls, newest first.
@@ -29,7 +31,13 @@ impl History {
         let is_batch = attempt.failed() && earlier().any(|other| !other.failed() && attempt.is_other_item(other));
         let is_repeat = |other: &Attempt| attempt.repeats(other) && !(is_batch && attempt.is_other_item(other));
         let repeats = earlier().enumerate().filter(|(_, other)| is_repeat(other)).map(|(back, _)| 2 << back).sum();
-        self.0.push_front(Seen { attempt, repeats });
+        let advances = repeats == 0 && earlier().any(|other| other.round != attempt.round && attempt.is_same_call(other));
+        self.0.push_front(Seen { attempt, repeats, advances });
+    }
+
+    /// Whether the latest calls keep getting new results, as when a wait is repeated between polls that advance.
+    fn is_moving(&self, calls: usize) -> bool {
+        self.0.iter().take(calls).filter(|seen| seen.advances).count() >= 2
     }
 
     /// How many places back the calls are that the one at `back` repeats.
@@ -87,13 +95,16 @@ impl Rule for Repetition {
     fn check(&self, history: &History) -> Option<Stall> {
         history.0.front().filter(|seen| seen.repeats != 0)?;
         let places: Vec<_> = [0].into_iter().chain(history.repeated_by(0)).collect();
-        let needed = (1..=places.len()).find(|count| history.rounds(&places[..*count]) >= self.attempts)?;
+
         let fresh_since = |back: usize| history.0.iter().take(back).filter(|seen| seen.repeats == 0).count();
-        if fresh_since(places[needed - 1]) > MOST_FRESH {
-            return None;
-        }
-        let places: Vec<_> = places.into_iter().filter(|back| fresh_since(*back) <= MOST_FRESH).collect();
         let latest = &history.0[0].attempt;
+        // Each further failure outweighs some more of the work in between.
+        let is_stall = |count: &usize| {
+            let Some(further) = history.rounds(&places[..*count]).checked_sub(self.attempts) else { return false };
+            let back = places[count - 1];
+            fresh_since(back) <= MOST_FRESH * (1 + if latest.failed() { further } else { 0 }) && !history.is_moving(back)
+        };
+        let places = &places[..(1..=places.len()).rev().find(is_stall)?];
         let is_verbatim = places.iter().all(|back| history.0[*back].attempt.is_same_call(latest));
         let (name, count) = (text::excerpt(&latest.call.name, 60), Stall::COUNT);
         let outcome = text::excerpt(
@@ -118,7 +129,7 @@ impl Rule for Repetition {
                 format!("{name} was tried {count} times in different words, with the same result."),
             ),
         };
-        Some(history.stall(kind, &places, what))
+        Some(history.stall(kind, places, what))
     }
 }
 
@@ -160,7 +171,7 @@ impl Rule for NothingNew {
         history.0.front().filter(|seen| seen.repeats != 0)?;
         let latest = history.0.iter().enumerate().take(self.calls + 2);
         let stale: Vec<_> = latest.filter(|(_, seen)| seen.repeats != 0).map(|(back, _)| back).collect();
-        if stale.len() < self.calls || history.rounds(&stale) < self.rounds {
+        if stale.len() < self.calls || history.rounds(&stale) < self.rounds || history.is_moving(self.calls + 2) {
             return None;
         }
         let what = format!("{} calls only repeated earlier ones and brought nothing new.", Stall::COUNT);

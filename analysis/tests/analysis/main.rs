@@ -1,0 +1,5 @@
+mod builder;
+mod comparing;
+mod detectors;
+mod dialects;
+mod trees;

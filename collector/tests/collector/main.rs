@@ -1,0 +1,5 @@
+mod corpus;
+mod importing;
+mod redacting;
+mod support;
+mod transcripts;

@@ -1,0 +1,52 @@
+use backtrail_analysis::Recording;
+use backtrail_collector::{Redaction, RedactionMode, Redactor, traces_of};
+use backtrail_domain::{Batch, json};
+use serde_json::json;
+
+use crate::support::{corpus, lines, read_path, runs};
+
+fn redacted(mut batch: Batch, mode: RedactionMode, patterns: &[&str]) -> Batch {
+    let mut redaction = Redaction::default();
+    (redaction.mode, redaction.patterns) = (mode, patterns.iter().map(ToString::to_string).collect());
+    Redactor::new(&redaction, b"salt").unwrap().redact(&mut batch);
+    batch
+}
+
+fn clean(text: &str, patterns: &[&str]) -> String {
+    let mut batch = read_path(&corpus().join("pydantic-ai/ok/01.traces.pb")).0;
+    batch.spans[0].attributes.push("said", text);
+    let once = redacted(batch, RedactionMode::Secrets, patterns);
+    assert!(redacted(once.clone(), RedactionMode::Secrets, patterns) == once, "placeholders are left alone");
+    once.spans[0].attributes.text("said").unwrap().into_owned()
+}
+
+#[test]
+fn known_secrets_get_stable_placeholders_and_json_stays_valid() {
+    let filler = "Ab1".repeat(14);
+    let secrets = ["sk-", "sk-ant-api03-", "ghp_", "xoxb-", "sk_live_", "Bearer ", "-----BEGIN RSA PRIVATE KEY-----\n"].map(|opening| format!("{opening}{filler}"));
+    for secret in secrets.into_iter().chain([format!("postgres://app:{filler}@db"), format!("AKIA{}", "B".repeat(16))]) {
+        let after = json::parse(&clean(&json!([format!("use:\n{secret}"), format!("use:\n{secret}")]).to_string(), &[])).unwrap();
+        assert!(after[0] == after[1] && after[0].to_string().contains("[REDACTED:") && !after.to_string().contains(&filler), "{after}");
+    }
+    for harmless in ["a risk-assessment-for-the-whole-department", &format!("task-{filler}"), "https://example.com:8080/a@b"] {
+        assert_eq!(clean(harmless, &[]), harmless);
+    }
+}
+
+#[test]
+fn users_patterns_see_through_escapes_and_spare_ids() {
+    let after = json::parse(&clean(r#"{"type": "tool_call", "id": "call_1234", "card": 1234, "note": "Zo\u00eb\n5678"}"#, &[r"\d{4}", "Zoë"])).unwrap();
+    assert_eq!((after["id"].as_str(), after.to_string().matches("[REDACTED:pattern:").count()), (Some("call_1234"), 3));
+}
+
+#[test]
+fn with_no_content_the_totals_stay_and_replay_says_why_not() {
+    for folder in runs() {
+        let sent = read_path(&folder).0;
+        let bare = redacted(sent.clone(), RedactionMode::Content, &[]);
+        assert!(["A-1042", "B-7731", "teapot", "support-desk agent"].iter().all(|content| !lines(&bare).contains(content)), "{folder:?}");
+        let [before, after] = [sent, bare].map(|batch| Recording::of(traces_of(batch).remove(0), &Default::default()).run.summary);
+        assert_eq!((after.model_calls, after.input_tokens, after.stalled), (before.model_calls, before.input_tokens, false), "{folder:?}");
+        assert!(after.replay.missing.unwrap().contains("no content"));
+    }
+}

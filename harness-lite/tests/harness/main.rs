@@ -1,0 +1,4 @@
+mod durability;
+mod files;
+mod policies;
+mod support;
