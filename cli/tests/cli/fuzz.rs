@@ -58,7 +58,7 @@ fn with_a_value_changed(rng: &mut Rng, input: Vec<u8>) -> Vec<u8> {
         match value {
             Json::Array(items) if !items.is_empty() && rng.u8(..12) > 0 => rng.choice(items.iter_mut().collect::<Vec<_>>()).into_iter().for_each(|item| change(rng, item)),
             Json::Object(fields) if !fields.is_empty() && rng.u8(..12) > 0 => {
-                let wanted = rng.usize(..=fields.values().map(|field| field.to_string().len().isqrt()).sum());
+                let wanted = rng.usize(..=fields.values().map(|field| field.to_string().len().isqrt()).sum::<usize>());
                 let mut seen = 0;
                 fields.values_mut().find(|field| { seen += field.to_string().len().isqrt(); seen >= wanted }).into_iter().for_each(|field| change(rng, field));
             }
