@@ -28,7 +28,9 @@ SHAPES = {
 def folder(name: str) -> Path:
     """Made once, and kept."""
     if not (CACHE / name / "summary.txt").exists():
-        subprocess.run([sys.executable, HERE / "workload.py", CACHE / name, *SHAPES[name].split()], check=True, capture_output=True)
+        subprocess.run(
+            [sys.executable, HERE / "workload.py", CACHE / name, *SHAPES[name].split()], check=True, capture_output=True
+        )
     return CACHE / name
 
 
@@ -61,11 +63,15 @@ def as_json(body: bytes) -> bytes:
 
     request = MessageToDict(TracesData.FromString(body), use_integers_for_enums=True)
     for span in request["resourceSpans"][0]["scopeSpans"][0]["spans"]:
-        span.update({key: base64.b64decode(span[key]).hex() for key in ("traceId", "spanId", "parentSpanId") if key in span})
+        span.update(
+            {key: base64.b64decode(span[key]).hex() for key in ("traceId", "spanId", "parentSpanId") if key in span}
+        )
     return json.dumps(request).encode()
 
 
-def post_all(port: int, requests: Iterable[bytes], connections: int, media_type: str = "x-protobuf", path: str = "traces") -> list[float]:
+def post_all(
+    port: int, requests: Iterable[bytes], connections: int, media_type: str = "x-protobuf", path: str = "traces"
+) -> list[float]:
     """Gives each request's wait. One thread serves all connections, to leave the server its share of the machine."""
     head = f"POST /v1/{path} HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/{media_type}\r\ncontent-length: ".encode()
     queue, waits = iter(requests), []
@@ -92,7 +98,9 @@ def post_all(port: int, requests: Iterable[bytes], connections: int, media_type:
 def grpc_sender(port: int) -> Callable[[list[bytes]], object]:
     import grpc
 
-    export = grpc.insecure_channel(f"127.0.0.1:{port}").unary_unary("/opentelemetry.proto.collector.trace.v1.TraceService/Export")
+    export = grpc.insecure_channel(f"127.0.0.1:{port}").unary_unary(
+        "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
+    )
     return lambda requests: list(ThreadPoolExecutor(4).map(export, requests))
 
 
@@ -109,14 +117,20 @@ def history_as(dialect: str, turns: int, runs: int = 40) -> Iterator[tuple[str, 
             if dialect == "json":
                 attributes["gen_ai.input.messages"] = json.dumps(history)
             elif dialect == "flattened":
-                attributes |= {f"llm.input_messages.{at}.message.{key}": value for at, message in enumerate(history) for key, value in message.items()}
+                attributes |= {
+                    f"llm.input_messages.{at}.message.{key}": value
+                    for at, message in enumerate(history)
+                    for key, value in message.items()
+                }
             else:
                 records = b""
                 for message in history:
                     now += rng.randint(20_000, 90_000)
                     body = field(5, field(6, workload.attribute(1, "content", message["content"])))
                     name = field(12, f"gen_ai.{message['role']}.message".encode())
-                    records += field(2, b"\x59" + now.to_bytes(8, "little") + body + field(9, trace) + field(10, span) + name)
+                    records += field(
+                        2, b"\x59" + now.to_bytes(8, "little") + body + field(9, trace) + field(10, span) + name
+                    )
                 yield "logs", workload.request([records])
             now += 10**9
             yield "traces", workload.request([workload.span(trace, span, None, "chat", now, now + 10**8, attributes)])

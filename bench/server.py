@@ -29,7 +29,10 @@ class Server:
         self.port = port
         began = time.perf_counter()
         self.process = subprocess.Popen(
-            command, env=os.environ | (env or {}), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL,
+            command,
+            env=os.environ | (env or {}),
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
             start_new_session=True,
         )
         while True:

@@ -22,7 +22,9 @@ DEFAULTS: Thresholds = (4, 3, 6)
 
 
 def flagged(data: Path, thresholds: Thresholds) -> set[str]:
-    (data / "config.toml").write_text("[detectors]\nattempts = {}\ncycle_rounds = {}\nstale_calls = {}\n".format(*thresholds))
+    (data / "config.toml").write_text(
+        "[detectors]\nattempts = {}\ncycle_rounds = {}\nstale_calls = {}\n".format(*thresholds)
+    )
     listed = subprocess.check_output([BINARY, f"--data={data}", "runs", "--stalled", "--limit=10000", "--json"])
     return {run["trace_id"] for run in json.loads(listed)["runs"]}
 
@@ -33,12 +35,17 @@ def f1(found: set[str], stalled: set[str]) -> float:
 
 def score(name: str, found: set[str], stalled: set[str]) -> None:
     hits = len(found & stalled)
-    print(f"{name:24} TP {hits:3}  FP {len(found) - hits:2}  FN {len(stalled) - hits:2}  "
-          f"precision {hits / max(1, len(found)):.2f}  recall {hits / max(1, len(stalled)):.2f}")
+    print(
+        f"{name:24} TP {hits:3}  FP {len(found) - hits:2}  FN {len(stalled) - hits:2}  "
+        f"precision {hits / max(1, len(found)):.2f}  recall {hits / max(1, len(stalled)):.2f}"
+    )
 
 
 def main(folder: Path) -> None:
-    runs = {hashlib.sha256(run["id"].encode()).hexdigest()[:32]: run for run in map(json.loads, (folder / "runs.jsonl").open())}
+    runs = {
+        hashlib.sha256(run["id"].encode()).hexdigest()[:32]: run
+        for run in map(json.loads, (folder / "runs.jsonl").open())
+    }
     stalled = {trace for trace, run in runs.items() if run["stalled"]}
     with tempfile.TemporaryDirectory() as data:
         traces = subprocess.check_output([sys.executable, folder / "to_otlp.py", folder / "runs.jsonl"])

@@ -27,7 +27,9 @@ agent = create_agent(ChatOpenAI(model="gpt-4o-mini"), [], system_prompt="Be brie
 
 
 def turn(thread: str, text: str, earlier: list[dict[str, object]]) -> None:
-    state = agent.invoke({"messages": [*earlier, {"role": "user", "content": text}]}, {"configurable": {"thread_id": thread}})
+    state = agent.invoke(
+        {"messages": [*earlier, {"role": "user", "content": text}]}, {"configurable": {"thread_id": thread}}
+    )
     print(state["messages"][-1].text)
 
 

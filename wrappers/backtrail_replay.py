@@ -57,7 +57,11 @@ def _arguments(tool: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str
             given.update(given.pop(parameter.name, {}))
 
     def as_json(value: Any) -> Any:
-        return value.model_dump(mode="json", exclude_unset=True) if hasattr(value, "model_dump") else getattr(value, "value", None)
+        return (
+            value.model_dump(mode="json", exclude_unset=True)
+            if hasattr(value, "model_dump")
+            else getattr(value, "value", None)
+        )
 
     return json.dumps(given, default=as_json).encode()
 

@@ -1,12 +1,15 @@
 //! Holds a trace as it grows, and reads each span only once.
 
-use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 
 use backtrail_domain::{LogRecord, Message, Prompt, Role, Run, Span, SpanId, Step, Trace, TraceId};
+use foldhash::{HashMap, HashSet};
 
 use crate::facts::{Facts, InputFacts, fill};
 use crate::view::SpanView;
 use crate::{Clock, Settings, SpanTree, assemble, dialect};
+
+const MANY_SPANS: usize = 30_000;
 
 #[derive(Debug)]
 pub struct RunReader {
@@ -26,8 +29,8 @@ impl RunReader {
             spans: Vec::new(),
             facts: Vec::new(),
             logs: Vec::new(),
-            positions: HashMap::new(),
-            logs_of: HashMap::new(),
+            positions: HashMap::default(),
+            logs_of: HashMap::default(),
         };
         reader.extend(trace);
         reader
@@ -35,7 +38,7 @@ impl RunReader {
 
     /// Adds records. A span that is here already is ignored; log records must be new.
     pub fn extend(&mut self, more: Trace) {
-        let mut reread = HashSet::new();
+        let mut reread = HashSet::default();
         let mut from_logs = Vec::new();
         for log in more.logs {
             from_logs.extend(dialect::span_from_log(self.id, &log));
@@ -48,16 +51,34 @@ impl RunReader {
         for at in reread {
             self.facts[at] = Facts { from_log: self.facts[at].from_log, ..dialect::facts(&self.view(at)) };
         }
-        self.spans.reserve(more.spans.len());
-        self.facts.reserve(more.spans.len());
-        let sent = more.spans.into_iter().map(|span| (span, false));
-        for (span, from_log) in sent.chain(from_logs.into_iter().map(|span| (span, true))) {
-            let at = self.spans.len();
-            if *self.positions.entry(span.id).or_insert(at) == at {
-                self.spans.push(span);
-                self.facts.push(Facts { from_log, ..dialect::facts(&self.view(at)) });
-            }
-        }
+        let first = self.spans.len();
+        self.add(more.spans);
+        let first_from_log = self.spans.len();
+        self.add(from_logs);
+        let read = |places: Range<usize>| -> Vec<_> {
+            places.map(|at| Facts { from_log: at >= first_from_log, ..dialect::facts(&self.view(at)) }).collect()
+        };
+        let (middle, end) = (first.midpoint(self.spans.len()), self.spans.len());
+        // Someone who opens a very long run is waiting for this.
+        let halves = if end - first < MANY_SPANS {
+            [read(first..end), Vec::new()]
+        } else {
+            std::thread::scope(|scope| {
+                let later = scope.spawn(|| read(middle..end));
+                [read(first..middle), later.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))]
+            })
+        };
+        self.facts.reserve(end - first);
+        halves.into_iter().for_each(|half| self.facts.extend(half));
+    }
+
+    fn add(&mut self, mut spans: Vec<Span>) {
+        self.positions.reserve(spans.len());
+        spans.retain(|span| {
+            let next = self.positions.len();
+            *self.positions.entry(span.id).or_insert(next) == next
+        });
+        if self.spans.is_empty() { self.spans = spans } else { self.spans.extend(spans) }
     }
 
     pub fn run(&self, settings: &Settings, clock: Clock) -> Run {

@@ -1,8 +1,7 @@
 //! Spans as a forest. Every span is in it exactly once, whatever its parent link says.
 
-use std::collections::HashMap;
-
 use backtrail_domain::{Span, SpanId};
+use foldhash::HashMap;
 
 /// Positions refer to the slice that the tree was built from.
 #[derive(Debug)]

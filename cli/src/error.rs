@@ -93,7 +93,7 @@ impl From<HarnessError> for Error {
             HarnessError::NoJournal(_) => {
                 "only the data folder that ran it has its journal; `backtrail fork` goes on from the trace alone"
             }
-            HarnessError::Busy(_) => "wait for that process to end, then try again",
+            HarnessError::Busy(_) | HarnessError::StillRunning(_) => "wait for that process to end, then try again",
             HarnessError::Damaged { .. } => {
                 "restore the journal from a backup; do not start the job again before checking which of its effects took place"
             }

@@ -67,11 +67,13 @@ impl Analyser {
     }
 
     pub(crate) fn catch_up(&mut self, version: u64) -> Result<()> {
-        if self.seen >= version && self.waiting.values().all(|first| *first > version) {
-            Ok(())
-        } else {
-            self.round(Pace::Now)
+        // A round can make later runs of a conversation due, for a second one.
+        for _ in 0..2 {
+            if self.seen < version || self.waiting.values().any(|first| *first <= version) {
+                self.round(Pace::Now)?;
+            }
         }
+        Ok(())
     }
 
     pub(crate) fn round(&mut self, pace: Pace) -> Result<()> {

@@ -17,7 +17,7 @@ use crate::webhook::Webhook;
 use crate::{Redactor, Retention, Sink};
 
 /// Short enough for findings to feel live, long enough to analyse many batches at once.
-const ROUND: Duration = Duration::from_millis(150);
+const ROUND: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
 #[non_exhaustive]
@@ -131,7 +131,7 @@ impl Collector {
 }
 
 fn work(collector: &Weak<Collector>) {
-    const ROUNDS_BETWEEN_REVIEWS: u32 = 5;
+    const ROUNDS_BETWEEN_REVIEWS: u32 = 4;
     let (mut retention, mut is_rebuilding) = (crate::retention::Schedule::default(), false);
     for round in 0u32.. {
         std::thread::sleep(if is_rebuilding { ROUND / 30 } else { ROUND });

@@ -78,6 +78,7 @@ id!(SpanId, 8, "span id");
 impl TraceId {
     /// The prefix by which lists and hints name a run.
     pub fn short(self) -> String {
-        hex::encode(&self.0[..6])
+        // A 64-bit id, as Jaeger may have, is padded with zeros in front.
+        hex::encode(&self.0.strip_prefix(&[0; 8]).unwrap_or(&self.0)[..6])
     }
 }

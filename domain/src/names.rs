@@ -24,6 +24,8 @@ pub const MAX_TURNS: &str = "backtrail.max_turns";
 pub const ATTEMPTS: &str = "backtrail.attempts";
 /// On a tool call: `read`, `idempotent` or `unsafe`.
 pub const TOOL_EFFECT: &str = "backtrail.tool.effect";
+/// On an imported tool call: its source says that it did not fail, whatever its result reads like.
+pub const SUCCEEDED: &str = "backtrail.tool.succeeded";
 /// On a step that was answered from a recording.
 pub const REPLAYED: &str = "backtrail.replayed";
 /// On a resource: the server removed all content before storing.

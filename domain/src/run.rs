@@ -155,7 +155,9 @@ impl Summary {
 
     /// What went wrong, with numbers and ids masked so that like failures read the same.
     pub fn failure(&self) -> Option<String> {
-        let cause = self.findings.first().map(|finding| &finding.message).or(self.error.as_ref())?;
+        // What a finding quotes differs from framework to framework.
+        let cause =
+            self.findings.first().and_then(|finding| finding.message.split(": “").next()).or(self.error.as_deref())?;
         let masked = cause
             .split_whitespace()
             .map(|word| if word.contains(|letter: char| letter.is_ascii_digit()) { "#" } else { word });

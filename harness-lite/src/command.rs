@@ -62,6 +62,10 @@ impl Action for Program {
             kill_with_descendants(&mut child);
             return Err(Failure::Ambiguous(format!("timed out after {} s", invocation.timeout.as_secs_f64())));
         };
+        // A wrapper that was killed may leave its children at work.
+        if status.code().is_none() {
+            kill_with_descendants(&mut child);
+        }
         let [output, errors] = files.map(|file| read_back(file).unwrap_or_default());
         outcome(status, output, &errors)
     }

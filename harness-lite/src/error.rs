@@ -24,6 +24,8 @@ pub enum HarnessError {
     OtherTask(TraceId),
     #[error("{0}")]
     NotPending(String),
+    #[error("the command of {0} is still running, and may yet take effect")]
+    StillRunning(String),
     #[error("{path}: {source}")]
     Io { path: PathBuf, source: std::io::Error },
 }

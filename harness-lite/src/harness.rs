@@ -14,7 +14,7 @@ use crate::error::{HarnessError, Result, at};
 use crate::journal::record::FORMAT;
 use crate::journal::{Journal, Record, private_file, sync_folder_of};
 use crate::machine::ToolOutcome;
-use crate::perform::{Driver, scrub};
+use crate::perform::{Driver, is_running, scrub};
 use crate::{Agent, Destination, Durability, Ending, Pending, RunState, export};
 
 /// Long enough to outlast another process that is only sending a journal's spans.
@@ -200,6 +200,9 @@ impl Harness {
                 return Err(HarnessError::NotPending(format!("more than one call {what}: {}", listed.join(", "))));
             }
         };
+        if matches!(decision, Decision::NotHappened) && is_running(&self.folder.join(run.to_string()), &call.call) {
+            return Err(HarnessError::StillRunning(call.tool));
+        }
         let (key, digest, says) = (call.call.clone(), call.digest.clone().unwrap_or_default(), "a person".to_owned());
         journal.append(match decision {
             Decision::Approve => Record::Decided { key, digest, approved: true, reason: None },

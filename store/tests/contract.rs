@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use backtrail_domain::{Attributes, Event, Link, LogRecord, Note, Origin, Outcome, RunQuery, SortKey, Span, SpanId, Summary, Trace, TraceId, Value};
+use backtrail_domain::{
+    Attributes, Event, Link, LogRecord, Note, Origin, Outcome, RunQuery, SortKey, Span, SpanId, Summary, Trace,
+    TraceId, Value,
+};
 use backtrail_store::{Analysed, DuckStore, Read, SqlLimits, SqlQuery, Store, StoreError, Tail, Write};
 use fastrand::Rng;
 use serde_json::json;
@@ -41,7 +44,9 @@ fn names(store: &dyn Store, change: impl FnOnce(&mut RunQuery)) -> Vec<String> {
 
 fn text(rng: &mut Rng) -> String {
     let long = "a stretch of text that is long enough to become a piece of its own, and then some";
-    (0..rng.usize(..40)).map(|_| rng.choice(["\"", "{\"", "\\", "\\n", "\n", "\0", "急須", "},", "x", long]).unwrap()).collect()
+    (0..rng.usize(..40))
+        .map(|_| rng.choice(["\"", "{\"", "\\", "\\n", "\n", "\0", "急須", "},", "x", long]).unwrap())
+        .collect()
 }
 
 fn value(rng: &mut Rng, depth: usize) -> Value {
@@ -58,7 +63,9 @@ fn value(rng: &mut Rng, depth: usize) -> Value {
 }
 
 fn attributes(rng: &mut Rng, depth: usize) -> Attributes {
-    Attributes((0..rng.usize(..4)).map(|_| (rng.choice(["", "a", "b\0"]).unwrap().to_owned(), value(rng, depth))).collect())
+    Attributes(
+        (0..rng.usize(..4)).map(|_| (rng.choice(["", "a", "b\0"]).unwrap().to_owned(), value(rng, depth))).collect(),
+    )
 }
 
 fn odd_trace(rng: &mut Rng, name: &str) -> Trace {
@@ -67,11 +74,26 @@ fn odd_trace(rng: &mut Rng, name: &str) -> Trace {
     let origin = Arc::new(origin);
     let mut odd = Trace::new(id(name));
     for number in 0..12 {
-        let event = Event { time_ns: rng.u64(..), name: text(rng), attributes: attributes(rng, 0), dropped_attributes: 1 };
+        let event =
+            Event { time_ns: rng.u64(..), name: text(rng), attributes: attributes(rng, 0), dropped_attributes: 1 };
         let link = Link { trace_id: vec![1, 2], attributes: attributes(rng, 0), ..Link::default() };
         let base = span(name, number).during(rng.u64(..), rng.u64(..)).failed(text(rng));
-        odd.spans.push(Span { origin: origin.clone(), kind: rng.i32(..), parent_id: vec![7; rng.usize(..10)], attributes: attributes(rng, 0), events: vec![event], links: vec![link], ..base });
-        odd.logs.push(LogRecord { origin: origin.clone(), time_ns: rng.u64(..), body: value(rng, 0), attributes: attributes(rng, 0), ..LogRecord::default() });
+        odd.spans.push(Span {
+            origin: origin.clone(),
+            kind: rng.i32(..),
+            parent_id: vec![7; rng.usize(..10)],
+            attributes: attributes(rng, 0),
+            events: vec![event],
+            links: vec![link],
+            ..base
+        });
+        odd.logs.push(LogRecord {
+            origin: origin.clone(),
+            time_ns: rng.u64(..),
+            body: value(rng, 0),
+            attributes: attributes(rng, 0),
+            ..LogRecord::default()
+        });
     }
     odd
 }
@@ -100,8 +122,18 @@ fn equal_log_records_in_one_request_are_separate_events() {
 #[test]
 fn concurrent_senders_of_a_large_trace_lose_and_repeat_nothing() {
     each_back_end(|store| {
-        let send = || (0..10).map(|batch| store.append(vec![trace("big", (0..1000).map(|at| span("big", batch * 1000 + at)).collect())]).unwrap()).sum::<usize>();
-        let new: usize = std::thread::scope(|scope| [(); 3].map(|()| scope.spawn(send)).map(|thread| thread.join().unwrap()).iter().sum());
+        let send = || {
+            (0..10)
+                .map(|batch| {
+                    store
+                        .append(vec![trace("big", (0..1000).map(|at| span("big", batch * 1000 + at)).collect())])
+                        .unwrap()
+                })
+                .sum::<usize>()
+        };
+        let new: usize = std::thread::scope(|scope| {
+            [(); 3].map(|()| scope.spawn(send)).map(|thread| thread.join().unwrap()).iter().sum()
+        });
         assert_eq!((new, store.trace(id("big")).unwrap().unwrap().spans.len()), (10_000, 10_000));
     });
 }
@@ -113,7 +145,10 @@ fn a_tail_gives_only_what_is_new() {
         for number in 0..3 {
             let before = store.version();
             store.append(vec![trace("t", vec![span("t", number)])]).unwrap();
-            assert_eq!(store.changes(before).unwrap().iter().map(|change| (change.trace_id, change.last)).collect::<Vec<_>>(), [(id("t"), store.version())]);
+            assert_eq!(
+                store.changes(before).unwrap().iter().map(|change| (change.trace_id, change.last)).collect::<Vec<_>>(),
+                [(id("t"), store.version())]
+            );
             assert_eq!(store.follow(&mut [&mut tail]).unwrap()[0].spans, [span("t", number)]);
         }
     });
@@ -123,7 +158,9 @@ fn a_tail_gives_only_what_is_new() {
 fn runs_are_filtered_sorted_and_paged() {
     each_back_end(|store| {
         for (name, start, tokens) in [("a", 1, 30), ("b", 2, 10), ("c'; --", 2, 20)] {
-            add_run(store, name, "", |run| (run.start_unix_ms, run.input_tokens, run.tools) = (start, tokens, vec![format!("tool {name}")]));
+            add_run(store, name, "", |run| {
+                (run.start_unix_ms, run.input_tokens, run.tools) = (start, tokens, vec![format!("tool {name}")])
+            });
         }
         add_run(store, "plain", "", |run| run.is_agent_run = false);
         add_run(store, "a", "", |run| (run.start_unix_ms, run.input_tokens, run.outcome) = (1, 30, Outcome::Error));
@@ -150,7 +187,10 @@ fn search_finds_text_in_any_case_script_or_escaping() {
         }
         assert_eq!(names(store, |query| query.text = Some("0%".into())), ["escaped"]);
         assert_eq!(names(store, |query| query.text = Some("tries".into())).len(), 0, "keys are not content");
-        assert_eq!(["3", "4"].map(|value| names(store, |query| query.attribute = Some(("tries".into(), value.into()))).len()), [2, 0]);
+        assert_eq!(
+            ["3", "4"].map(|value| names(store, |query| query.attribute = Some(("tries".into(), value.into()))).len()),
+            [2, 0]
+        );
     });
 }
 
@@ -178,7 +218,12 @@ fn a_reopened_file_still_knows_its_records_and_compaction_frees_space() {
     let (file, sent) = (folder.path().join("store"), odd_trace(&mut Rng::with_seed(1), "kept"));
     let store = DuckStore::open(&file).unwrap();
     let noise = Value::Bytes((0..4 << 20).map(|_| fastrand::u8(..)).collect());
-    store.append(vec![Trace { spans: sent.spans[..3].to_vec(), ..sent.clone() }, trace("big", vec![span("big", 0).with("noise", noise)])]).unwrap();
+    store
+        .append(vec![
+            Trace { spans: sent.spans[..3].to_vec(), ..sent.clone() },
+            trace("big", vec![span("big", 0).with("noise", noise)]),
+        ])
+        .unwrap();
     store.close().unwrap();
     let store = DuckStore::open(&file).unwrap();
     assert_eq!(store.append(vec![sent.clone()]).unwrap(), 9);
@@ -207,7 +252,15 @@ fn users_sql_is_one_select_with_no_files_and_within_limits() {
     let answer = run("SELECT range AS n, 'a' AS n, [1.5] FROM range(3); -- done", 60_000).unwrap();
     assert_eq!((json!(answer.rows), answer.truncated), (json!([[0, "a", [1.5]], [1, "a", [1.5]]]), true));
     let own_file = format!("FROM read_text('{}')", concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.toml"));
-    for refused in ["DROP TABLE runs", "SELECT 1; SELECT 2", "SET threads = 1", "", "COPY runs TO 'out.csv'", &own_file, "SELECT list(range) FROM range(100000000)"] {
+    for refused in [
+        "DROP TABLE runs",
+        "SELECT 1; SELECT 2",
+        "SET threads = 1",
+        "",
+        "COPY runs TO 'out.csv'",
+        &own_file,
+        "SELECT list(range) FROM range(100000000)",
+    ] {
         assert!(matches!(run(refused, 60_000), Err(StoreError::Query(_))), "{refused}");
     }
     assert!(run("SELECT sum(range) FROM range(1000000000000)", 50).unwrap_err().to_string().contains("longer than"));

@@ -12,7 +12,9 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 CORPUS = ROOT / "fixtures/corpus"
 BINARY = os.environ.get("BACKTRAIL_BIN", str(ROOT / "target/debug/backtrail"))
-OFFLINE = dict(line.split("=", 1) for line in (CORPUS / "tools/offline.env").read_text().splitlines() if line[:1].isupper())
+OFFLINE = dict(
+    line.split("=", 1) for line in (CORPUS / "tools/offline.env").read_text().splitlines() if line[:1].isupper()
+)
 
 
 class Desk:
@@ -21,12 +23,21 @@ class Desk:
     def __init__(self, folder):
         self.folder = folder
         self.processes = []
-        self.env = os.environ | OFFLINE | {"BACKTRAIL_DATA": str(folder / "data"), "DESK_TOOL_LOG": str(folder / "tools.log")}
+        self.env = (
+            os.environ | OFFLINE | {"BACKTRAIL_DATA": str(folder / "data"), "DESK_TOOL_LOG": str(folder / "tools.log")}
+        )
         shutil.copytree(CORPUS / "tools", folder / "tools")
         shutil.copy(ROOT / "wrappers/backtrail_replay.py", folder / "tools")
 
     def backtrail(self, *arguments, status=0):
-        done = subprocess.run([BINARY, *map(str, arguments)], env=self.env, capture_output=True, text=True, timeout=300, stdin=subprocess.DEVNULL)
+        done = subprocess.run(
+            [BINARY, *map(str, arguments)],
+            env=self.env,
+            capture_output=True,
+            text=True,
+            timeout=300,
+            stdin=subprocess.DEVNULL,
+        )
         assert done.returncode == status, done.stdout + done.stderr
         return done
 
@@ -52,7 +63,11 @@ class Desk:
         return ["node", program]
 
     def edit(self, old, new):
-        files = [file for file in [*self.folder.glob("agent/agent.*"), self.folder / "tools/desk.py"] if old in file.read_text()]
+        files = [
+            file
+            for file in [*self.folder.glob("agent/agent.*"), self.folder / "tools/desk.py"]
+            if old in file.read_text()
+        ]
         assert files, old
         for file in files:
             file.write_text(file.read_text().replace(old, new))

@@ -22,10 +22,13 @@ def test_each_run_replays_with_no_model(desk, framework, scenario):
 
 
 @pytest.mark.parametrize("framework", FRAMEWORKS)
-@pytest.mark.parametrize(("old", "new", "where"), [
-    ("You are a support-desk agent.", "You are a pirate.", "step 1: instructions"),
-    ("Café teapot", "Café kettle", "step 3: result of lookup_order (from step 2)"),
-])
+@pytest.mark.parametrize(
+    ("old", "new", "where"),
+    [
+        ("You are a support-desk agent.", "You are a pirate.", "step 1: instructions"),
+        ("Café teapot", "Café kettle", "step 3: result of lookup_order (from step 2)"),
+    ],
+)
 def test_a_change_is_caught_at_its_step(desk, framework, old, new, where):
     agent = desk.agent(framework)
     desk.load(framework, "ok")
@@ -42,7 +45,10 @@ def test_wrapped_tools_never_run(desk, framework):
         shutil.copy(ROOT / "target/wrappers/backtrail-replay.js", desk.folder / "agent/wrapper.mjs")
         desk.edit("import { z } from 'zod';", "import { z } from 'zod';\nimport { recorded } from './wrapper.mjs';")
         tools = "Object.entries({ lookup_order, issue_refund, send_email })"
-        desk.edit("const settings =", f"for (const [name, t] of {tools}) t.execute = recorded(name, t.execute);\nconst settings =")
+        desk.edit(
+            "const settings =",
+            f"for (const [name, t] of {tools}) t.execute = recorded(name, t.execute);\nconst settings =",
+        )
     else:
         desk.edit("import time\n", "import time\nfrom backtrail_replay import recorded\n")
         tools = "lookup_order, issue_refund, send_email"

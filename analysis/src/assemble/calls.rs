@@ -1,9 +1,9 @@
 //! One call seen by several spans is one call, and a span around several calls is none.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use backtrail_domain::{Call, ModelCall, Step, ToolCall};
+use foldhash::HashMap;
 
 use super::{Draft, Layout};
 use crate::facts::{Kind, fill, fill_usage};
@@ -17,7 +17,7 @@ pub(super) fn find(layout: &Layout) -> Vec<Draft> {
     groups.extend(nested_tools(layout));
     groups.sort_by_cached_key(|group| (layout.span(group[0]).start_ns, layout.tree.rank(group[0])));
     let mut drafts: Vec<Draft> = Vec::with_capacity(groups.len());
-    let mut by_id: HashMap<(bool, &str), usize> = HashMap::new();
+    let mut by_id: HashMap<(bool, &str), usize> = HashMap::default();
     for spans in groups {
         let Some(draft) = draft(layout, spans) else { continue };
         let id = draft.spans.iter().find_map(|at| call_id(layout, *at)).map(|id| (draft.step.model().is_some(), id));
@@ -41,7 +41,7 @@ pub(super) fn find(layout: &Layout) -> Vec<Draft> {
 /// Model spans grouped by request. A model span may hold tools, and those may hold other requests.
 fn nested_models(layout: &Layout) -> Vec<Vec<usize>> {
     let above = layout.tree.nearest(|at| matches!(layout.kind(at), Kind::Model | Kind::Tool));
-    let mut beneath: HashMap<usize, Vec<Vec<usize>>> = HashMap::new();
+    let mut beneath: HashMap<usize, Vec<Vec<usize>>> = HashMap::default();
     let mut found = Vec::new();
     for at in layout.all().rev().filter(|at| layout.kind(*at) == Kind::Model) {
         let mut groups = beneath.remove(&at).unwrap_or_default();
@@ -77,7 +77,7 @@ fn nested_models(layout: &Layout) -> Vec<Vec<usize>> {
 /// Tool spans grouped by call: a wrapper, an MCP client and an MCP server may each have one.
 fn nested_tools(layout: &Layout) -> Vec<Vec<usize>> {
     let above = layout.tree.nearest(|at| matches!(layout.kind(at), Kind::Model | Kind::Tool | Kind::Agent));
-    let mut group_of: HashMap<usize, usize> = HashMap::new();
+    let mut group_of: HashMap<usize, usize> = HashMap::default();
     let mut found: Vec<Vec<usize>> = Vec::new();
     for at in layout.all() {
         let Some(tool) = &layout.facts(at).tool else { continue };

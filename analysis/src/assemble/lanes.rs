@@ -1,6 +1,6 @@
 //! Which agent took each step, and inside which tool call.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use super::{Draft, Layout};
 use crate::facts::Kind;
@@ -14,7 +14,7 @@ pub(super) fn assign(layout: &Layout, drafts: &mut [Draft]) {
     }
     let agent_above = layout.tree.nearest(|at| layout.kind(at) == Kind::Agent);
     let instances = instances(layout, &agent_above);
-    let mut lanes = HashMap::new();
+    let mut lanes = HashMap::default();
     for (index, draft) in drafts.iter_mut().enumerate() {
         let at = draft.spans[0];
         let agent = agent_above[at];
@@ -35,8 +35,8 @@ fn instances(layout: &Layout, agent_above: &[Option<usize>]) -> HashMap<usize, u
     const MOST_REUSED: usize = 64;
     let mut agents: Vec<_> = layout.all().filter(|at| layout.kind(*at) == Kind::Agent).collect();
     agents.sort_by_key(|at| layout.span(*at).start_ns);
-    let mut busy_until: HashMap<_, Vec<u64>> = HashMap::new();
-    let mut found = HashMap::new();
+    let mut busy_until: HashMap<_, Vec<u64>> = HashMap::default();
+    let mut found = HashMap::default();
     for at in agents {
         let identity = |at: usize| (layout.tool_above[at], &layout.facts(at).context.agent);
         let wrapper = agent_above[at].filter(|above| identity(*above) == identity(at));

@@ -3,10 +3,10 @@
 //! The request often knows what the span does not: the call id, the real name, the arguments
 //! without an envelope. A request whose result turns up in a later input ran, span or no span.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use backtrail_domain::{Call, Json, ModelCall, Step, ToolCall, ToolRequest, ToolResult, json};
+use foldhash::HashMap;
 
 use super::{Draft, Layout};
 use crate::dialect::read_result;
@@ -93,7 +93,7 @@ fn unpaired(draft: &Draft) -> Option<&ToolCall> {
 }
 
 fn pair_by_id(drafts: &mut [Draft], asked: &mut [Asked]) {
-    let mut by_id: HashMap<&str, Vec<usize>> = HashMap::new();
+    let mut by_id: HashMap<&str, Vec<usize>> = HashMap::default();
     for (at, asked) in asked.iter().enumerate() {
         let request = asked.request;
         by_id.entry(request.id.as_deref().unwrap_or_default()).or_default().push(at);
@@ -110,7 +110,7 @@ fn pair_by_id(drafts: &mut [Draft], asked: &mut [Asked]) {
 }
 
 fn pair_by_name(drafts: &mut [Draft], asked: &mut [Asked]) {
-    let mut open: HashMap<&str, Vec<usize>> = HashMap::new();
+    let mut open: HashMap<&str, Vec<usize>> = HashMap::default();
     let mut seen = 0;
     for tool in 0..drafts.len() {
         while let Some(next) = asked.get(seen).filter(|next| next.model < tool) {
@@ -138,7 +138,7 @@ fn pair_by_name(drafts: &mut [Draft], asked: &mut [Asked]) {
 
 /// Pairs spans that go by another name than the model used, as handoffs do. Gives those that did no work.
 fn pair_the_rest(layout: &Layout, drafts: &mut [Draft], asked: &mut [Asked]) -> Vec<usize> {
-    let mut latest_model = HashMap::new();
+    let mut latest_model = HashMap::default();
     let mut phantoms = Vec::new();
     for at in 0..drafts.len() {
         let step = &drafts[at].step;
@@ -171,7 +171,7 @@ fn pair_the_rest(layout: &Layout, drafts: &mut [Draft], asked: &mut [Asked]) -> 
 
 /// For each model draft, the next one in the same context.
 fn next_models(drafts: &[Draft]) -> Vec<Option<usize>> {
-    let (mut in_lane, mut in_context) = (HashMap::new(), HashMap::new());
+    let (mut in_lane, mut in_context) = (HashMap::default(), HashMap::default());
     let mut next = vec![None; drafts.len()];
     for (at, draft) in drafts.iter().enumerate().rev().filter(|(_, draft)| draft.step.model().is_some()) {
         // After a handoff, the result goes to another agent.

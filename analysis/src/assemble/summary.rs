@@ -1,8 +1,9 @@
 //! A run's totals and labels.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use backtrail_domain::{Outcome, Part, Replayability, Span, Step, Summary, text};
+use foldhash::HashMap;
 
 use super::Layout;
 use super::outcome::Ending;
@@ -129,6 +130,8 @@ fn total(layout: &Layout, steps: &[Step], settings: &Settings, summary: &mut Sum
         .chain(opaque.iter().map(|call| prices::cost(call, &settings.prices)))
         .peekable();
     summary.cost_usd = if costs.peek().is_some() { costs.sum() } else { None };
+    // Sums of floats gather digits that mean nothing.
+    summary.cost_usd = summary.cost_usd.map(|usd: f64| (usd * 1e12).round() / 1e12);
 }
 
 /// Agent spans whose tokens no model span repeats, as with an agent that runs at a provider.

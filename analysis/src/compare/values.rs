@@ -87,7 +87,9 @@ impl Matcher<'_> {
         if recorded == sent {
             return true;
         }
-        let same_lines = |a: &str, b: &str| a.trim().lines().filter(|line| !line.is_empty()).eq(b.trim().lines().filter(|line| !line.is_empty()));
+        let same_lines = |a: &str, b: &str| {
+            a.trim().lines().filter(|line| !line.is_empty()).eq(b.trim().lines().filter(|line| !line.is_empty()))
+        };
         let (mut a, mut b) = (recorded.to_owned(), sent.to_owned());
         let mut rules = Vec::new();
         for rule in self.volatile {

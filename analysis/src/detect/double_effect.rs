@@ -1,9 +1,9 @@
 //! A call that changes something, made twice with the same arguments.
 
-use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use backtrail_domain::{Finding, FindingKind, Summary, ToolCall, Write, json, text};
+use foldhash::HashMap;
 use regex::Regex;
 
 use super::{Detector, Evidence, Thresholds};
@@ -49,7 +49,7 @@ pub(super) struct DoubleEffect;
 
 impl Detector for DoubleEffect {
     fn detect(&self, evidence: &Evidence) -> Vec<Finding> {
-        let mut alike: HashMap<String, Vec<Write>> = HashMap::new();
+        let mut alike: HashMap<String, Vec<Write>> = HashMap::default();
         for write in writes(evidence) {
             alike.entry(write.digest.clone()).or_default().push(write);
         }
@@ -77,7 +77,7 @@ impl Detector for DoubleEffect {
 
 /// The calls that changed something, or may have.
 pub(super) fn writes<'a>(evidence: &'a Evidence) -> impl Iterator<Item = Write> + 'a {
-    let mut by_name: HashMap<&str, bool> = HashMap::new();
+    let mut by_name: HashMap<&str, bool> = HashMap::default();
     evidence.steps().filter_map(move |step| {
         let call = step.tool()?;
         let arguments = call.arguments.as_ref()?;

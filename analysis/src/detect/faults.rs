@@ -60,7 +60,7 @@ impl Detector for BadToolCall {
         let numbers: Vec<_> = bad.iter().map(|step| step.number).collect();
         let cause = text::excerpt(first.error().unwrap_or_default(), 120);
         let message = format!(
-            "The model wrote {} that could not run, starting with {}: {cause}",
+            "The model wrote {} that could not run, starting with {}: “{cause}”.",
             text::count(bad.len(), "tool call"),
             text::excerpt(first.name(), 60)
         );

@@ -1,9 +1,9 @@
 //! Runs that fall silent, and steps that take far longer than their kind.
 
-use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
 
 use backtrail_domain::{Finding, FindingKind, Step, text};
+use foldhash::{HashMap, HashSet};
 use regex::Regex;
 
 use super::{Detector, Evidence};
@@ -70,7 +70,7 @@ impl Detector for SlowStep {
         }
         let holds_steps: HashSet<_> = evidence.steps().filter_map(|step| step.inside).collect();
         let timed = || evidence.steps().filter(|step| !step.spans.is_empty() && !holds_steps.contains(&step.number));
-        let mut durations: HashMap<&str, Vec<u64>> = HashMap::new();
+        let mut durations: HashMap<&str, Vec<u64>> = HashMap::default();
         for step in timed() {
             durations.entry(step.name()).or_default().push(step.duration_ns());
         }

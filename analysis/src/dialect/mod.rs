@@ -184,6 +184,9 @@ fn tool_call(span: &SpanView, dialects: &[&dyn Dialect], error: Option<String>) 
     if let Some(recorded) = call.result.take() {
         read_result(&recorded, false, &mut call);
     }
+    if span.has(&[backtrail_domain::names::SUCCEEDED]) {
+        call.error = None;
+    }
     call
 }
 
@@ -261,7 +264,8 @@ fn failure(span: &SpanView) -> Option<String> {
     let message = Some(span.span.status.message.as_str().into())
         .filter(|message: &std::borrow::Cow<str>| !message.is_empty())
         .or_else(|| from_exception("exception.message"));
-    let kind = error_type.or_else(|| from_exception("exception.type")).filter(|kind| kind != "_OTHER");
+    let kind =
+        error_type.or_else(|| from_exception("exception.type")).filter(|kind| kind != "_OTHER" && kind != "tool_error");
     let kind = kind.as_deref().and_then(|kind| kind.rsplit('.').next());
     Some(match (kind, message) {
         (Some(kind), Some(message)) if !message.contains(kind) => format!("{kind}: {message}"),
@@ -274,7 +278,7 @@ fn failure(span: &SpanView) -> Option<String> {
 fn mentions_failure(span: &SpanView) -> bool {
     span.attributes().any(|(_, value)| match value {
         Value::Text(text) => {
-            let mut unread: usize = 32 * 1024;
+            let mut unread: usize = 8 * 1024;
             let mut ending = text.pieces().rev().take_while(|piece| {
                 let within = unread > 0;
                 unread = unread.saturating_sub(piece.len());

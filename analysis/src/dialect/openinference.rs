@@ -21,6 +21,8 @@ impl Dialect for OpenInference {
         match span.text(&["openinference.span.kind"])?.to_ascii_uppercase().as_str() {
             "LLM" => Some(Kind::Model),
             "TOOL" => Some(Kind::Tool),
+            // One instrumentation calls anything an agent that has the word in its name.
+            "AGENT" if span.has(&["tool.name"]) => Some(Kind::Tool),
             "AGENT" => Some(Kind::Agent),
             "UNKNOWN" => None,
             _ => Some(Kind::Other),

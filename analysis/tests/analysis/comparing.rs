@@ -24,14 +24,27 @@ fn equivalences_are_named_when_used() {
         ("key [REDACTED:api-key:0a1b2c3d] works", "key anything works", "a redaction placeholder as a wildcard"),
     ] {
         let comparison = results(recorded, sent);
-        assert!(comparison.difference.is_none() && comparison.rules.iter().any(|used| used.to_string() == rule), "{rule}: {comparison:?}");
+        assert!(
+            comparison.difference.is_none() && comparison.rules.iter().any(|used| used.to_string() == rule),
+            "{rule}: {comparison:?}"
+        );
     }
 }
 
 #[test]
 fn real_changes_are_differences() {
-    for (recorded, sent) in [(r#"{"paid": 1}"#, r#"{"owed": 1}"#), ("49.9", "49.90 EUR"), ("a [REDACTED:jwt:00] b", "a x c"), ("[1, 2]", "[2, 1]"), ("1\n2", "12")] {
-        assert_eq!(results(recorded, sent).difference.map(|difference| difference.field).as_deref(), Some("result of lookup"), "{sent}");
+    for (recorded, sent) in [
+        (r#"{"paid": 1}"#, r#"{"owed": 1}"#),
+        ("49.9", "49.90 EUR"),
+        ("a [REDACTED:jwt:00] b", "a x c"),
+        ("[1, 2]", "[2, 1]"),
+        ("1\n2", "12"),
+    ] {
+        assert_eq!(
+            results(recorded, sent).difference.map(|difference| difference.field).as_deref(),
+            Some("result of lookup"),
+            "{sent}"
+        );
     }
 }
 
@@ -44,15 +57,22 @@ fn a_date_needs_a_rule_which_is_suggested() {
 
 #[test]
 fn what_was_not_recorded_is_unchecked() {
-    assert_eq!(Vec::from_iter(compare_prompts(&Prompt::default(), &prompt("Hi", "x"), &[]).unchecked), ["input messages", "instructions"]);
+    assert_eq!(
+        Vec::from_iter(compare_prompts(&Prompt::default(), &prompt("Hi", "x"), &[]).unchecked),
+        ["input messages", "instructions"]
+    );
 }
 
 #[test]
 fn a_diff_finds_the_first_changed_result() {
-    let a = Builder::agent().call("lookup", "a", "found").call("ship", "a", "!down").call("ship", "a", "!down").recording();
+    let a =
+        Builder::agent().call("lookup", "a", "found").call("ship", "a", "!down").call("ship", "a", "!down").recording();
     let b = Builder::agent().call("lookup", "a", "found").call("ship", "a", "sent").answer("Sent.").recording();
     let found = diff(&a, &b);
     let first = &found.pairs[found.first_divergence.unwrap()];
-    assert_eq!((first.a, first.b, Vec::from_iter(first.changes.iter().map(|change| change.field))), (Some(4), Some(4), vec!["status", "result"]));
+    assert_eq!(
+        (first.a, first.b, Vec::from_iter(first.changes.iter().map(|change| change.field))),
+        (Some(4), Some(4), vec!["status", "result"])
+    );
     assert_eq!((found.pairs.last().unwrap().b, diff(&a, &a).first_divergence), (None, None));
 }

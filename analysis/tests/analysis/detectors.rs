@@ -29,7 +29,10 @@ fn a_repeat_names_its_steps_onset_and_waste() {
     let run = rounds(5, |run, at| run.call("lookup", "B-1", &format!("!503 at 10:00:0{at}, request_id=r{at}"))).run();
     let [finding] = run.summary.findings.as_slice() else { panic!("{:?}", run.summary.findings) };
     assert!(run.summary.stalled && finding.message.starts_with("lookup was called 5 times"));
-    assert_eq!((&finding.steps[..], finding.onset, finding.wasted_tokens, finding.wasted_ms), (&[2, 4, 6, 8, 10][..], Some(4), 440, 8000));
+    assert_eq!(
+        (&finding.steps[..], finding.onset, finding.wasted_tokens, finding.wasted_ms),
+        (&[2, 4, 6, 8, 10][..], Some(4), 440, 8000)
+    );
     assert!((finding.wasted_usd.unwrap() - 4.0 * run.steps[0].cost_usd.unwrap()).abs() < 1e-12);
 }
 
@@ -38,8 +41,22 @@ fn each_way_of_going_in_circles_is_told_apart() {
     const WORDS: [&str; 5] = ["cheap", "budget", "affordable", "inexpensive", "bargain"];
     check(3, |run, _| run.call("open", "a", "page a").call("back", "", "home"), &["cycle"]);
     check(4, |run, at| run.call("edit", WORDS[at], "SyntaxError: invalid syntax"), &["same_error"]);
-    check(4, |run, at| run.call("search", &format!("{} iron teapot with lid", WORDS[at]), "one blue kettle, two red mugs and three green plates"), &["reworded_attempts"]);
-    check(10, |run, at| run.call("read", ["a", "b", "c", "d", "b", "a", "d", "c", "a", "b"][at], "ok"), &["no_progress"]);
+    check(
+        4,
+        |run, at| {
+            run.call(
+                "search",
+                &format!("{} iron teapot with lid", WORDS[at]),
+                "one blue kettle, two red mugs and three green plates",
+            )
+        },
+        &["reworded_attempts"],
+    );
+    check(
+        10,
+        |run, at| run.call("read", ["a", "b", "c", "d", "b", "a", "d", "c", "a", "b"][at], "ok"),
+        &["no_progress"],
+    );
 }
 
 #[test]
@@ -47,9 +64,39 @@ fn work_that_moves_on_is_healthy() {
     check(20, |run, at| run.call("status", "job", &format!("running, {}% done", at * 5)), &[]);
     check(20, |run, at| run.call("sleep", "5", "ok").call("status", "job", &format!("running, {}% done", at * 5)), &[]);
     check(20, |run, at| run.call("next_page", "", &format!("rows {at}0 to {at}9")), &[]);
-    check(20, |run, at| run.call("edit", &format!("fix number {at}"), "saved").call("test", "all", &format!("!{} tests failed", 21 - at)), &[]);
-    check(20, |run, at| run.call("notify", &format!("please remind customer u{at}@example.com today"), "the message was queued and will be sent very soon"), &[]);
-    check(20, |run, at| run.call("get_user", &format!("user {at}"), &if at % 4 == 0 { format!("name {at}") } else { "!not found".into() }), &[]);
+    check(
+        20,
+        |run, at| {
+            run.call("edit", &format!("fix number {at}"), "saved").call(
+                "test",
+                "all",
+                &format!("!{} tests failed", 21 - at),
+            )
+        },
+        &[],
+    );
+    check(
+        20,
+        |run, at| {
+            run.call(
+                "notify",
+                &format!("please remind customer u{at}@example.com today"),
+                "the message was queued and will be sent very soon",
+            )
+        },
+        &[],
+    );
+    check(
+        20,
+        |run, at| {
+            run.call(
+                "get_user",
+                &format!("user {at}"),
+                &if at % 4 == 0 { format!("name {at}") } else { "!not found".into() },
+            )
+        },
+        &[],
+    );
     check(6, |run, at| run.call("grep", ["red", "green", "blue", "pink", "grey", "teal"][at], "!exit status 1"), &[]);
 }
 
@@ -68,7 +115,8 @@ fn sub_agents_are_judged_each_by_itself() {
             run.parent = 0;
             run.call("delegate", &format!("part {worker}"), &format!("done {worker}"));
             run.parent = run.trace.spans.len() - 1;
-            run.parent = run.span("worker", json!({"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "worker"}));
+            run.parent =
+                run.span("worker", json!({"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "worker"}));
             (0..if worker == 3 { tries } else { 1 }).for_each(|_| _ = run.call("read", "guide", "the guide"));
         }
         run.run()
@@ -78,13 +126,26 @@ fn sub_agents_are_judged_each_by_itself() {
 
 #[test]
 fn calls_with_no_recorded_content_are_not_repeats() {
-    check(30, |run, _| { run.span("t", json!({"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "issue_refund"})); run }, &[]);
+    check(
+        30,
+        |run, _| {
+            run.span("t", json!({"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "issue_refund"}));
+            run
+        },
+        &[],
+    );
 }
 
 #[test]
 fn a_write_made_again_may_be_a_double_effect() {
-    for (tool, first, expected) in [("issueRefund", "paid", true), ("issue_refund", "!timed out", true), ("issue_refund", "!card declined", false), ("get_refund", "paid", false)] {
-        let run = Builder::agent().call(tool, "A-1", first).call(tool, "A-1", "paid again").call(tool, "A-2", "paid").run();
+    for (tool, first, expected) in [
+        ("issueRefund", "paid", true),
+        ("issue_refund", "!timed out", true),
+        ("issue_refund", "!card declined", false),
+        ("get_refund", "paid", false),
+    ] {
+        let run =
+            Builder::agent().call(tool, "A-1", first).call(tool, "A-1", "paid again").call(tool, "A-2", "paid").run();
         assert_eq!(kinds(&run) == ["double_effect"], expected, "{tool} {first}");
     }
 }
@@ -92,10 +153,40 @@ fn a_write_made_again_may_be_a_double_effect() {
 #[test]
 fn faults_are_found() {
     assert_eq!(kinds(&Builder::agent().call("lookup", "a", "!down").answer("It shipped.").run()), ["ignored_error"]);
-    assert_eq!(kinds(&Builder::agent().call("lokup", "a", "!Unknown tool lokup").call("lookup", "a", "fine").answer("Yes.").run()), ["bad_tool_call"]);
-    check(4, |run, _| { run.chat(json!([])).last().status.code = 2; run }, &["retry_storm"]);
-    check(4, |run, at| { run.call("read", &at.to_string(), "ok").last().end_ns += u64::from(at == 3) * 99 * SECOND; run }, &["slow_step"]);
-    check(3, |run, at| { run.span("chat", json!({"gen_ai.operation.name": "chat", "gen_ai.usage.input_tokens": 1000 + at * 60_000})); run }, &["context_growth"]);
+    assert_eq!(
+        kinds(
+            &Builder::agent()
+                .call("lokup", "a", "!Unknown tool lokup")
+                .call("lookup", "a", "fine")
+                .answer("Yes.")
+                .run()
+        ),
+        ["bad_tool_call"]
+    );
+    check(
+        4,
+        |run, _| {
+            run.chat(json!([])).last().status.code = 2;
+            run
+        },
+        &["retry_storm"],
+    );
+    check(
+        4,
+        |run, at| {
+            run.call("read", &at.to_string(), "ok").last().end_ns += u64::from(at == 3) * 99 * SECOND;
+            run
+        },
+        &["slow_step"],
+    );
+    check(
+        3,
+        |run, at| {
+            run.span("chat", json!({"gen_ai.operation.name": "chat", "gen_ai.usage.input_tokens": 1000 + at * 60_000}));
+            run
+        },
+        &["context_growth"],
+    );
 }
 
 #[test]
@@ -111,9 +202,15 @@ fn users_set_caps_thresholds_and_exemptions() {
 fn an_unfinished_run_falls_silent_and_then_is_incomplete() {
     let mut trace = rounds(3, |run, at| run.call("read", &at.to_string(), "ok")).trace;
     trace.spans.remove(0);
-    let after = |seconds: u64| RunReader::new(trace.clone()).run(&Settings::default(), Clock { now_ns: (8 + seconds) * SECOND, received_ns: 8 * SECOND });
+    let after = |seconds: u64| {
+        RunReader::new(trace.clone())
+            .run(&Settings::default(), Clock { now_ns: (8 + seconds) * SECOND, received_ns: 8 * SECOND })
+    };
     assert_eq!((kinds(&after(5)), after(5).review_at_ns), (vec![], Some(68 * SECOND)));
-    assert_eq!((kinds(&after(61)), after(61).summary.outcome, after(901).summary.outcome), (vec!["silence"], Outcome::Running, Outcome::Incomplete));
+    assert_eq!(
+        (kinds(&after(61)), after(61).summary.outcome, after(901).summary.outcome),
+        (vec!["silence"], Outcome::Running, Outcome::Incomplete)
+    );
 }
 
 #[test]

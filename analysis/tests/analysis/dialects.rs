@@ -20,10 +20,16 @@ fn question() -> Json {
 fn check(builder: &Builder) {
     let run = builder.run();
     let summary = &run.summary;
-    assert_eq!((summary.model_calls, summary.tool_calls, summary.input_tokens, summary.outcome), (2, 1, 30, Outcome::Ok));
+    assert_eq!(
+        (summary.model_calls, summary.tool_calls, summary.input_tokens, summary.outcome),
+        (2, 1, 30, Outcome::Ok)
+    );
     assert_eq!((summary.task.as_deref(), summary.final_answer.as_deref()), (Some("Sum?"), Some("Two.")));
     let call = run.steps[1].tool().unwrap();
-    assert_eq!((call.name.as_str(), &call.arguments, &call.result), ("add", &Some(json!({"a": 1})), &Some(json!("two"))));
+    assert_eq!(
+        (call.name.as_str(), &call.arguments, &call.result),
+        ("add", &Some(json!({"a": 1})), &Some(json!("two")))
+    );
 }
 
 fn run_of(root: Json, [first, tool, second]: [Json; 3]) -> Builder {
@@ -38,14 +44,22 @@ fn run_of(root: Json, [first, tool, second]: [Json; 3]) -> Builder {
 fn langfuse_buckets_do_not_overlap() {
     let call = |output: Json, usage: Json| json!({"langfuse.observation.type": "generation", "langfuse.observation.model.name": "m", "langfuse.observation.input": question(), "langfuse.observation.output": output, "langfuse.observation.usage_details": usage});
     let tool = json!({"langfuse.observation.type": "tool", "langfuse.observation.input": {"args": [], "kwargs": {"a": 1}}, "langfuse.observation.output": "two"});
-    check(&run_of(json!({"langfuse.observation.type": "agent"}), [call(asks(), json!({"input": 10, "output": 1})), tool, call(json!("Two."), json!({"input": 5, "input_cached_tokens": 15, "output": 1}))]));
+    check(&run_of(
+        json!({"langfuse.observation.type": "agent"}),
+        [
+            call(asks(), json!({"input": 10, "output": 1})),
+            tool,
+            call(json!("Two."), json!({"input": 5, "input_cached_tokens": 15, "output": 1})),
+        ],
+    ));
 }
 
 #[test]
 fn mlflow_encodes_every_value_and_repeats_usage_on_parents() {
     let call = |message: Json, tokens: u64| json!({"mlflow.spanType": "\"CHAT_MODEL\"", "mlflow.spanInputs": {"model": "m", "messages": question()}, "mlflow.spanOutputs": {"choices": [{"message": message}]}, "mlflow.chat.tokenUsage": {"input_tokens": tokens, "output_tokens": 1}});
     let tool = json!({"mlflow.spanType": "\"TOOL\"", "mlflow.spanInputs": {"a": 1}, "mlflow.spanOutputs": "\"two\""});
-    let root = json!({"mlflow.spanType": "\"AGENT\"", "mlflow.chat.tokenUsage": {"input_tokens": 30, "output_tokens": 2}});
+    let root =
+        json!({"mlflow.spanType": "\"AGENT\"", "mlflow.chat.tokenUsage": {"input_tokens": 30, "output_tokens": 2}});
     check(&run_of(root, [call(asks(), 10), tool, call(json!({"role": "assistant", "content": "Two."}), 20)]));
 }
 
@@ -67,7 +81,10 @@ fn logfire_pending_spans_are_not_counted() {
         json!({"logfire.span_type": "span", "gen_ai.operation.name": "chat", "gen_ai.usage.input_tokens": tokens, "events": events})
     };
     let tool = json!({"logfire.span_type": "span", "gen_ai.tool.name": "add", "tool_arguments": {"a": 1}, "tool_response": "two"});
-    let mut run = run_of(json!({"logfire.msg": "agent run", "agent_name": "desk"}), [call(asks(), 10), tool, call(json!({"role": "assistant", "content": "Two."}), 20)]);
+    let mut run = run_of(
+        json!({"logfire.msg": "agent run", "agent_name": "desk"}),
+        [call(asks(), 10), tool, call(json!({"role": "assistant", "content": "Two."}), 20)],
+    );
     run.parent = 1;
     run.span("llm", json!({"logfire.span_type": "pending_span", "gen_ai.operation.name": "chat"}));
     check(&run);
@@ -78,9 +95,16 @@ fn content_in_span_events_and_an_mcp_call_seen_from_both_ends() {
     let call = |tokens: u64| json!({"gen_ai.system": "openai", "gen_ai.request.model": "m", "gen_ai.usage.prompt_tokens": tokens});
     let tool = json!({"mcp.method.name": "tools/call", "gen_ai.tool.name": "add", "gen_ai.tool.call.arguments": {"a": 1}, "gen_ai.tool.call.result": {"content": [{"type": "text", "text": "two"}]}});
     let mut run = run_of(json!({}), [call(10), tool.clone(), call(20)]);
-    let event = |name: &str, key, content: Json| Event { name: name.into(), attributes: Attributes::from([(key, value(&content))]), ..Event::default() };
+    let event = |name: &str, key, content: Json| Event {
+        name: name.into(),
+        attributes: Attributes::from([(key, value(&content))]),
+        ..Event::default()
+    };
     for (at, answer) in [(1, asks()), (3, json!({"role": "assistant", "content": "Two."}))] {
-        run.trace.spans[at].events = vec![event("gen_ai.content.prompt", "gen_ai.prompt", question()), event("gen_ai.content.completion", "gen_ai.completion", json!([answer]))];
+        run.trace.spans[at].events = vec![
+            event("gen_ai.content.prompt", "gen_ai.prompt", question()),
+            event("gen_ai.content.completion", "gen_ai.completion", json!([answer])),
+        ];
     }
     run.parent = 2;
     run.span("tools/call add", tool);
@@ -94,15 +118,32 @@ fn claude_code_spans_and_events_describe_the_same_calls() {
     let request = |id: &str, tokens: u64| json!({"request_id": id, "model": "m", "input_tokens": 5, "cache_read_tokens": tokens, "output_tokens": 1});
     run.span("claude_code.llm_request", request("r1", 5));
     let tool = run.span("claude_code.tool", json!({"tool_name": "add", "tool_use_id": "c1"}));
-    run.last().events.push(Event { name: "tool.output".into(), attributes: Attributes::from([("output", "two".into())]), ..Event::default() });
+    run.last().events.push(Event {
+        name: "tool.output".into(),
+        attributes: Attributes::from([("output", "two".into())]),
+        ..Event::default()
+    });
     run.span("claude_code.llm_request", request("r2", 15));
     run.parent = tool;
     run.span("claude_code.tool.execution", json!({}));
-    let events = [(3, "api_request", request("r1", 5)), (4, "tool_result", json!({"tool_name": "add", "tool_use_id": "c1", "tool_input": {"a": 1}})), (5, "api_request", request("r2", 15)), (5, "assistant_response", json!({"request_id": "r2", "response": "Two."}))];
+    let events = [
+        (3, "api_request", request("r1", 5)),
+        (4, "tool_result", json!({"tool_name": "add", "tool_use_id": "c1", "tool_input": {"a": 1}})),
+        (5, "api_request", request("r2", 15)),
+        (5, "assistant_response", json!({"request_id": "r2", "response": "Two."})),
+    ];
     for (second, name, fields) in events {
-        let attributes = Attributes(fields.as_object().unwrap().iter().map(|(key, found)| (key.clone(), value(found))).collect());
+        let attributes =
+            Attributes(fields.as_object().unwrap().iter().map(|(key, found)| (key.clone(), value(found))).collect());
         let origin = Arc::new(Origin::new("claude-code", "events"));
-        run.trace.logs.push(LogRecord { origin, span_id: id(0).to_bytes().into(), time_ns: second * SECOND, body: format!("claude_code.{name}").into(), attributes, ..LogRecord::default() });
+        run.trace.logs.push(LogRecord {
+            origin,
+            span_id: id(0).to_bytes().into(),
+            time_ns: second * SECOND,
+            body: format!("claude_code.{name}").into(),
+            attributes,
+            ..LogRecord::default()
+        });
     }
     check(&run);
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use backtrail_analysis::Recording;
-use backtrail_domain::{Message, Outcome, Part, Role, Trace, TraceId};
+use backtrail_domain::{Message, Outcome, Part, Role, Trace, TraceId, text};
 use backtrail_harness_lite::{
     AgentFile, Decision, Durability, Finished, Harness, HarnessError, Pending, Resume, Start,
 };
@@ -222,6 +222,17 @@ fn conclude(harness: &Harness, finished: &Finished) -> Result<Exit> {
         harness.send_unsent();
     }
     let (ending, run) = (&finished.ending, finished.run.short());
+    // An answer can read well although a command never started.
+    let state = harness.state(finished.run)?;
+    let failed: Vec<_> =
+        state.spans().iter().filter(|span| span.status.is_error() && span.name.starts_with("execute_tool")).collect();
+    if let Some(last) = failed.last() {
+        tell(format!(
+            "note: {} failed; the last said: {}",
+            text::count(failed.len(), "tool call"),
+            text::excerpt(&last.status.message, 200)
+        ));
+    }
     if let Some(answer) = &ending.answer {
         return give(format!("{answer}\n").as_bytes()).map(|()| Exit::Done);
     }

@@ -121,7 +121,9 @@ pub(crate) fn restore(workspace: &Workspace, options: &Restore) -> Result<Exit> 
             "name the folder that `backtrail backup` wrote",
         ));
     }
-    if target.exists() || workspace.folder.join(JOURNALS).exists() {
+    // Merely listing the runs of a new folder makes an empty store.
+    let is_unused = || DuckStore::open(&target).is_ok_and(|store| store.version() == 0 && store.close().is_ok());
+    if workspace.folder.join(JOURNALS).exists() || target.exists() && !is_unused() {
         return Err(Error::new(
             format!("{} holds a store already", workspace.folder.display()),
             "restore into a new folder with --data, or move this one away",
@@ -147,7 +149,7 @@ fn count_runs(file: &Path) -> Result<String> {
 fn copy_companions(from: &Path, to: &Path) -> Result<()> {
     [JOURNALS, SALT_FILE, CONFIG_FILE]
         .into_iter()
-        .filter(|name| !to.join(name).exists())
+        .filter(|name| *name != CONFIG_FILE || !to.join(name).exists())
         .try_for_each(|name| copy_private(&from.join(name), &to.join(name)))
 }
 

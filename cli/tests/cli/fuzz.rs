@@ -16,7 +16,11 @@ use serde_json::json;
 use crate::support::{amount, files_in, project};
 
 fn samples(ending: &str) -> Vec<Vec<u8>> {
-    files_in(project("fixtures").as_ref()).iter().filter(|file| file.to_str().unwrap().ends_with(ending)).map(|file| std::fs::read(file).unwrap()).collect()
+    files_in(project("fixtures").as_ref())
+        .iter()
+        .filter(|file| file.to_str().unwrap().ends_with(ending))
+        .map(|file| std::fs::read(file).unwrap())
+        .collect()
 }
 
 fn lines_of(ending: &str) -> Vec<Vec<u8>> {
@@ -30,7 +34,8 @@ fn fuzz(name: &str, samples: &[Vec<u8>], mut check: impl FnMut(&[u8])) {
         let mut rng = Rng::with_seed(first_seed + tried);
         let mut input = rng.choice(samples).unwrap().clone();
         for _ in 0..rng.usize(1..4) {
-            input = if rng.bool() { with_bytes_changed(&mut rng, input) } else { with_a_value_changed(&mut rng, input) };
+            input =
+                if rng.bool() { with_bytes_changed(&mut rng, input) } else { with_a_value_changed(&mut rng, input) };
         }
         let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| check(&input)));
         assert!(outcome.is_ok(), "{name} failed with FUZZ_SEED={}", first_seed + tried);
@@ -56,18 +61,50 @@ fn with_bytes_changed(rng: &mut Rng, mut input: Vec<u8>) -> Vec<u8> {
 fn with_a_value_changed(rng: &mut Rng, input: Vec<u8>) -> Vec<u8> {
     fn change(rng: &mut Rng, value: &mut Json) {
         match value {
-            Json::Array(items) if !items.is_empty() && rng.u8(..12) > 0 => rng.choice(items.iter_mut().collect::<Vec<_>>()).into_iter().for_each(|item| change(rng, item)),
+            Json::Array(items) if !items.is_empty() && rng.u8(..12) > 0 => {
+                rng.choice(items.iter_mut().collect::<Vec<_>>()).into_iter().for_each(|item| change(rng, item))
+            }
             Json::Object(fields) if !fields.is_empty() && rng.u8(..12) > 0 => {
                 let wanted = rng.usize(..=fields.values().map(|field| field.to_string().len().isqrt()).sum::<usize>());
                 let mut seen = 0;
-                fields.values_mut().find(|field| { seen += field.to_string().len().isqrt(); seen >= wanted }).into_iter().for_each(|field| change(rng, field));
+                fields
+                    .values_mut()
+                    .find(|field| {
+                        seen += field.to_string().len().isqrt();
+                        seen >= wanted
+                    })
+                    .into_iter()
+                    .for_each(|field| change(rng, field));
             }
-            Json::String(text) if text.starts_with(['{', '[']) => *text = String::from_utf8_lossy(&with_a_value_changed(rng, text.clone().into())).into(),
-            _ => *value = rng.choice([json!(null), json!([]), json!({}), json!(""), json!(0), json!(-1), json!(u64::MAX), json!(u64::MAX.to_string()), json!(true), json!("急"), json!([value]), json!(value.to_string())]).unwrap(),
+            Json::String(text) if text.starts_with(['{', '[']) => {
+                *text = String::from_utf8_lossy(&with_a_value_changed(rng, text.clone().into())).into()
+            }
+            _ => {
+                *value = rng
+                    .choice([
+                        json!(null),
+                        json!([]),
+                        json!({}),
+                        json!(""),
+                        json!(0),
+                        json!(-1),
+                        json!(u64::MAX),
+                        json!(u64::MAX.to_string()),
+                        json!(true),
+                        json!("急"),
+                        json!([value]),
+                        json!(value.to_string()),
+                    ])
+                    .unwrap()
+            }
         }
     }
     let whole = String::from_utf8_lossy(&input);
-    let mut lines: Vec<_> = if json::parse(&whole).is_ok() { vec![whole.to_string()] } else { whole.split('\n').map(str::to_owned).collect() };
+    let mut lines: Vec<_> = if json::parse(&whole).is_ok() {
+        vec![whole.to_string()]
+    } else {
+        whole.split('\n').map(str::to_owned).collect()
+    };
     let at = rng.usize(..lines.len());
     let start = lines[at].find(['{', '[']).unwrap_or(0);
     let Ok(mut value) = json::parse(&lines[at][start..]) else { return input };
@@ -99,15 +136,40 @@ fn otlp_json() {
         otlp::encode_json_lines(&batch.spans, &[], &mut lines).unwrap();
         lines.split(|byte| *byte == b'\n').next().unwrap().to_vec()
     };
-    let inputs = [samples("01.json"), samples(".traces.json"), lines_of("logged.jsonl"), lines_of("waiting.jsonl"), samples(".traces.pb").iter().map(as_json).collect()].concat();
-    fuzz("OTLP JSON", &inputs, |input| otlp::decode_json(input).into_iter().for_each(|decoded| use_fully(decoded.batch)));
+    let inputs = [
+        samples("01.json"),
+        samples(".traces.json"),
+        lines_of("logged.jsonl"),
+        lines_of("waiting.jsonl"),
+        samples(".traces.pb").iter().map(as_json).collect(),
+    ]
+    .concat();
+    fuzz("OTLP JSON", &inputs, |input| {
+        otlp::decode_json(input).into_iter().for_each(|decoded| use_fully(decoded.batch))
+    });
 }
 
 #[test]
 fn importers() {
-    let inputs = [samples("2.traces.pb"), samples(".logs.pb"), [samples("transcript.jsonl"), samples("jaeger.json"), samples("waiting.jsonl")].concat().into_iter().cycle().take(90).collect()].concat();
+    let inputs = [
+        samples("2.traces.pb"),
+        samples(".logs.pb"),
+        [samples("transcript.jsonl"), samples("jaeger.json"), samples("waiting.jsonl")]
+            .concat()
+            .into_iter()
+            .cycle()
+            .take(90)
+            .collect(),
+    ]
+    .concat();
     fuzz("importers", &inputs, |input| {
-        let mut importer = Importer::new(|batch| Ok::<_, ()>(use_fully(batch)), 1 << 24);
+        let mut importer = Importer::new(
+            |batch| {
+                use_fully(batch);
+                Ok::<_, ()>(())
+            },
+            1 << 24,
+        );
         importer.read("input", input).unwrap();
         let report = importer.finish().unwrap();
         assert!(report.files == 1 || !report.problems.is_empty(), "it was neither read nor reported");
@@ -120,8 +182,11 @@ fn message_splitting() {
     fuzz("message splitting", &lines_of("exchanges.jsonl"), |input| {
         number += 1;
         let (id, text) = (TraceId::derive(&[&number.to_string()]), String::from_utf8_lossy(input));
-        let growing = [text.len() / 3, text.len() / 2, text.len()].map(|length| &text[..text.floor_char_boundary(length)]);
-        let spans = ["a", "b", "c"].iter().zip(growing).map(|(name, text)| Span::new(Arc::new(Origin::default()), id, SpanId::derive(&[name]), "").with("messages", text));
+        let growing =
+            [text.len() / 3, text.len() / 2, text.len()].map(|length| &text[..text.floor_char_boundary(length)]);
+        let spans = ["a", "b", "c"].iter().zip(growing).map(|(name, text)| {
+            Span::new(Arc::new(Origin::default()), id, SpanId::derive(&[name]), "").with("messages", text)
+        });
         let sent = Trace { spans: spans.collect(), ..Trace::new(id) };
         store.append(vec![sent.clone()]).unwrap();
         assert!(store.trace(id).unwrap() == Some(sent));
@@ -133,15 +198,21 @@ fn message_splitting() {
 
 #[test]
 fn provider_streams() {
-    let bodies = |line: &Vec<u8>| ["request", "response"].map(|side| json::plain(&serde_json::from_slice::<Json>(line).unwrap()[side]).into_owned().into_bytes());
-    let (streams, others): (Vec<_>, Vec<_>) = lines_of("exchanges.jsonl").iter().flat_map(bodies).partition(|body| !body.starts_with(b"{"));
+    let bodies = |line: &Vec<u8>| {
+        ["request", "response"]
+            .map(|side| json::plain(&serde_json::from_slice::<Json>(line).unwrap()[side]).into_owned().into_bytes())
+    };
+    let (streams, others): (Vec<_>, Vec<_>) =
+        lines_of("exchanges.jsonl").iter().flat_map(bodies).partition(|body| !body.starts_with(b"{"));
     fuzz("provider streams", &[vec![streams; 10].concat(), others].concat(), |input| {
         let text = String::from_utf8_lossy(input);
         for wire in [Wire::OpenAiChat, Wire::OpenAiResponses, Wire::AnthropicMessages] {
             let _ = wire.decode_request(&json::decode(&text)).map(|request| wire.encode_request(&request));
             let _ = wire.read_response(&text).map(|response| wire.encode_stream(&response, &Default::default()));
             if let Ok(reply) = wire.decode_reply(&text) {
-                assert!(wire.decode_reply(&wire.encode_stream(&wire.encode_reply(&reply, 0), &Default::default())).is_ok());
+                assert!(
+                    wire.decode_reply(&wire.encode_stream(&wire.encode_reply(&reply, 0), &Default::default())).is_ok()
+                );
             }
         }
     });
@@ -151,12 +222,17 @@ fn provider_streams() {
 fn journal() {
     let (folder, run) = (tempfile::tempdir().unwrap(), TraceId::derive(&["run"]));
     let harness = backtrail_harness_lite::Harness::new(folder.path());
-    let agent = backtrail_harness_lite::Agent::new("desk", "", "m", |_: &backtrail_providers::Request| Ok(Default::default()));
+    let agent =
+        backtrail_harness_lite::Agent::new("desk", "", "m", |_: &backtrail_providers::Request| Ok(Default::default()));
     let mut anyway = backtrail_harness_lite::Resume::default();
     anyway.allow_changed_agent = true;
     fuzz("journal", &samples("format-1/journal.jsonl"), |input| {
         // Mended checksums let the damage reach the records.
-        let mend = |line: &str| line.rsplit_once(",\"sum\":").map_or(line.to_owned(), |(body, _)| format!("{body},\"sum\":\"{:016x}\"}}\n", xxhash_rust::xxh3::xxh3_64(body.as_bytes())));
+        let mend = |line: &str| {
+            line.rsplit_once(",\"sum\":").map_or(line.to_owned(), |(body, _)| {
+                format!("{body},\"sum\":\"{:016x}\"}}\n", xxhash_rust::xxh3::xxh3_64(body.as_bytes()))
+            })
+        };
         let mended: String = String::from_utf8_lossy(input).split_inclusive('\n').map(mend).collect();
         for content in [input, mended.as_bytes()] {
             std::fs::write(folder.path().join(format!("{run}.jsonl")), content).unwrap();

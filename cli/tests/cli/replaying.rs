@@ -24,11 +24,17 @@ fn a_harness_run_replays_from_its_trace_alone() {
     let replay = desk.expect(0, &["replay", "last"]);
     assert!(replay.err.starts_with("reproduced: 3 of 3") && replay.out.starts_with("Done, Zoë"), "{replay:?}");
     let linked = &desk.json(&["runs"])["runs"][0];
-    assert_eq!((&linked["parent"]["kind"], &linked["cost_usd"], desk.expect(0, &["export", "last"]).out), (&json!("replay"), &json!(0.0), original));
+    assert_eq!(
+        (&linked["parent"]["kind"], &linked["cost_usd"], desk.expect(0, &["export", "last"]).out),
+        (&json!("replay"), &json!(0.0), original)
+    );
 
     desk.agent("openai", "Refuse.");
     let report = desk.expect(1, &["replay", "last", "--agent=agent.toml"]).err;
-    assert!(report.starts_with("diverged at step 1: instructions") && report.contains("  - Help.\n  + Refuse."), "{report}");
+    assert!(
+        report.starts_with("diverged at step 1: instructions") && report.contains("  - Help.\n  + Refuse."),
+        "{report}"
+    );
     assert_eq!(desk.read("tools.log"), "");
 }
 
@@ -39,9 +45,18 @@ fn a_replay_can_be_stepped_and_fetched_by_its_pages_url() {
     let page = format!("{}/runs/last?step=2", server.url);
     let stopped = elsewhere.expect(0, &["replay", &page, "--until=3"]).err;
     assert!(stopped.contains("[3 tool]") && stopped.contains("stopped before step 3"), "{stopped}");
-    assert_eq!((&server.get("/api/stats")["runs"], json::items(&elsewhere.json(&["runs"])["runs"]).len()), (&json!(1), 1));
+    assert_eq!(
+        (&server.get("/api/stats")["runs"], json::items(&elsewhere.json(&["runs"])["runs"]).len()),
+        (&json!(1), 1)
+    );
 
-    let mut stepping = elsewhere.command(&["replay", &page, "-i", "--push"]).stdin(Stdio::piped()).stderr(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
+    let mut stepping = elsewhere
+        .command(&["replay", &page, "-i", "--push"])
+        .stdin(Stdio::piped())
+        .stderr(Stdio::piped())
+        .stdout(Stdio::null())
+        .spawn()
+        .unwrap();
     stepping.stdin.take().unwrap().write_all(b"next\nbreak send_email\ncontinue\nview\ncontinue\n").unwrap();
     let said = String::from_utf8(stepping.wait_with_output().unwrap().stderr).unwrap();
     assert_eq!(Vec::from_iter(said.split("before step ").skip(1).map(|rest| &rest[..1])), ["1", "2", "5"]);
@@ -65,7 +80,11 @@ fn a_fork_goes_live_with_each_kind_of_edit_and_runs_no_effect_unasked() {
     assert_eq!(fork(1, &["--at=5", "--model=gpt-4o"]).1, json!([5, "model", 5]));
     assert_eq!(fork(1, &["--at=11", "--max-turns=6"]).1, json!([11, null, 6]));
     let (held_back, divergence) = fork(0, &["--at=1", "--message=1=Refund A-1042"]);
-    assert!(held_back.err.contains("issue_refund was not run") && divergence == json!([1, "user messages", 3]) && desk.read("tools.log").is_empty());
+    assert!(
+        held_back.err.contains("issue_refund was not run")
+            && divergence == json!([1, "user messages", 3])
+            && desk.read("tools.log").is_empty()
+    );
     fork(0, &["--at=1", "--message=1=Refund A-1042", "--run-tools"]);
     assert_eq!(desk.read("tools.log"), "lookup_order\nissue_refund\nsend_email\n");
 }
@@ -84,12 +103,18 @@ fn recordings_are_regression_tests() {
     let (desk, model) = recorded("Refund A-1042", 0);
     drop(model);
     desk.write("suite/refund.jsonl", desk.expect(0, &["export", "last"]).out);
-    desk.write("suite/backtrail.toml", "[[test]]\nname = 'a <refund>'\nrecording = 'refund.jsonl'\nagent = '../agent.toml'");
+    desk.write(
+        "suite/backtrail.toml",
+        "[[test]]\nname = 'a <refund>'\nrecording = 'refund.jsonl'\nagent = '../agent.toml'",
+    );
     std::fs::remove_dir_all(desk.path("data")).unwrap();
     desk.expect(0, &["test", "suite"]);
     desk.agent("openai", "Help more.");
     desk.expect(1, &["test", "suite", "--junit=junit.xml"]);
-    assert!(desk.read("junit.xml").contains("name=\"a &lt;refund&gt;\"") && desk.read("junit.xml").contains("<failure message=\"diverged at step 1"));
+    assert!(
+        desk.read("junit.xml").contains("name=\"a &lt;refund&gt;\"")
+            && desk.read("junit.xml").contains("<failure message=\"diverged at step 1")
+    );
     assert!(desk.expect(0, &["test", "suite", "--accept"]).out.starts_with("accepted"));
     assert!(desk.expect(0, &["test", "suite"]).out.starts_with("ok") && !desk.path("data").exists());
 }
@@ -99,7 +124,11 @@ fn concurrent(recorded: &[&str]) -> Desk {
     let text = |key: &str, value: String| json!({"key": key, "value": {"stringValue": value}});
     let span = |(number, question): (usize, &&str)| {
         let input = text("gen_ai.input.messages", json!([{"role": "user", "content": question}]).to_string());
-        let attributes = [text("gen_ai.operation.name", "chat".into()), input, text("gen_ai.output.messages", format!("{question}: answer {number}"))];
+        let attributes = [
+            text("gen_ai.operation.name", "chat".into()),
+            input,
+            text("gen_ai.output.messages", format!("{question}: answer {number}")),
+        ];
         let status = if *question == "fail" { json!({"code": 2, "message": "Error code: 429"}) } else { json!({}) };
         json!({"traceId": "1".repeat(32), "spanId": format!("{:016x}", number + 1), "startTimeUnixNano": number + 1, "endTimeUnixNano": 99, "attributes": attributes, "status": status})
     };
@@ -118,7 +147,10 @@ print(*c.ThreadPoolExecutor(8).map(ask, sys.argv[1:]), os.environ['OPENAI_API_KE
 }
 
 fn ask(desk: &Desk, status: i32, flags: &[&str], questions: &[&str]) -> Ran {
-    desk.expect(status, &[&["replay", "run.jsonl", "--no-store"], flags, &["--", "python3", "ask.py"], questions].concat())
+    desk.expect(
+        status,
+        &[&["replay", "run.jsonl", "--no-store"], flags, &["--", "python3", "ask.py"], questions].concat(),
+    )
 }
 
 #[test]
@@ -158,11 +190,17 @@ fn tools_are_named_and_consent_is_needed_before_a_program_starts() {
 fn a_program_started_by_hand_can_use_the_endpoint() {
     use std::io::BufRead;
     let desk = concurrent(&["hello"]);
-    let mut listening = desk.command(&["replay", "run.jsonl", "--no-store", "--listen"]).stderr(Stdio::piped()).spawn().unwrap();
+    let mut listening =
+        desk.command(&["replay", "run.jsonl", "--no-store", "--listen"]).stderr(Stdio::piped()).spawn().unwrap();
     let mut lines = std::io::BufReader::new(listening.stderr.take().unwrap()).lines().map(Result::unwrap);
-    let url = lines.find_map(|line| Some(line.strip_prefix("export ANTHROPIC_BASE_URL=")?.trim_matches('\'').to_owned())).unwrap();
+    let url = lines
+        .find_map(|line| Some(line.strip_prefix("export ANTHROPIC_BASE_URL=")?.trim_matches('\'').to_owned()))
+        .unwrap();
     let body = json!({"messages": [{"role": "user", "content": "hello"}], "stream": true}).to_string();
-    assert_eq!(request(&url, "POST", "/v1/messages", &[("origin", "https://other.example")], body.as_bytes()).unwrap().status, 403);
+    assert_eq!(
+        request(&url, "POST", "/v1/messages", &[("origin", "https://other.example")], body.as_bytes()).unwrap().status,
+        403
+    );
     assert!(request(&url, "POST", "/v1/messages", &[], body.as_bytes()).unwrap().text.contains("hello: answer 0"));
     assert!(lines.any(|line| line.starts_with("reproduced")) && listening.wait().unwrap().success());
 }

@@ -55,10 +55,17 @@ impl Desk {
 
     pub(crate) fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_backtrail"));
-        for (name, _) in std::env::vars().filter(|(name, _)| ["BACKTRAIL_", "OTEL_", "OPENAI_", "ANTHROPIC_"].iter().any(|prefix| name.starts_with(prefix))) {
+        for (name, _) in std::env::vars().filter(|(name, _)| {
+            ["BACKTRAIL_", "OTEL_", "OPENAI_", "ANTHROPIC_"].iter().any(|prefix| name.starts_with(prefix))
+        }) {
             command.env_remove(name);
         }
-        command.args(arguments).current_dir(&self.folder).env("BACKTRAIL_DATA", self.path("data")).envs(self.env.clone()).stdin(Stdio::null());
+        command
+            .args(arguments)
+            .current_dir(&self.folder)
+            .env("BACKTRAIL_DATA", self.path("data"))
+            .envs(self.env.clone())
+            .stdin(Stdio::null());
         command
     }
 
@@ -94,15 +101,26 @@ impl Desk {
 
     /// The support desk as an agent file. Its tools note each real run in `tools.log`.
     pub(crate) fn agent(&self, provider: &str, instructions: &str) {
-        let tool = |name: &str, script: &str| format!("[[tools]]\nname = '{name}'\ncommand = ['sh', '-c', 'echo {name} >>tools.log; {script}']\n");
-        let tools = [tool("lookup_order", "grep A-1042 || { echo down; exit 1; }"), tool("issue_refund", "echo R-1"), tool("send_email", "echo sent")].concat();
+        let tool = |name: &str, script: &str| {
+            format!("[[tools]]\nname = '{name}'\ncommand = ['sh', '-c', 'echo {name} >>tools.log; {script}']\n")
+        };
+        let tools = [
+            tool("lookup_order", "grep A-1042 || { echo down; exit 1; }"),
+            tool("issue_refund", "echo R-1"),
+            tool("send_email", "echo sent"),
+        ]
+        .concat();
         self.write("agent.toml", format!("name = 'support'\ninstructions = '{instructions}'\nmax_turns = 5\nmodel = {{ provider = '{provider}', name = 'gpt-4o-mini' }}\n{tools}"));
     }
 }
 
 pub(crate) fn finish(command: &mut Command) -> Ran {
     let output = command.output().unwrap();
-    Ran { status: output.status.code(), out: String::from_utf8_lossy(&output.stdout).into(), err: String::from_utf8_lossy(&output.stderr).into() }
+    Ran {
+        status: output.status.code(),
+        out: String::from_utf8_lossy(&output.stdout).into(),
+        err: String::from_utf8_lossy(&output.stderr).into(),
+    }
 }
 
 /// Killed without warning when dropped.
@@ -121,7 +139,8 @@ pub(crate) struct Answer {
 
 impl Server {
     pub(crate) fn start(mut command: Command) -> Self {
-        let (mut child, mut line) = (command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap(), String::new());
+        let (mut child, mut line) =
+            (command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap(), String::new());
         BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
         Self { url: line.split_whitespace().last().expect("the server starts").to_owned(), child }
     }
@@ -150,16 +169,34 @@ impl Drop for Server {
 
 pub(crate) const JSON: &[(&str, &str)] = &[("content-type", "application/json")];
 
-pub(crate) fn request(url: &str, method: &str, path: &str, headers: &[(&str, &str)], body: &[u8]) -> Result<Answer, ureq::Error> {
-    let builder = headers.iter().fold(ureq::http::Request::builder().method(method).uri(format!("{url}{path}")), |builder, (name, value)| builder.header(*name, *value));
+pub(crate) fn request(
+    url: &str,
+    method: &str,
+    path: &str,
+    headers: &[(&str, &str)],
+    body: &[u8],
+) -> Result<Answer, ureq::Error> {
+    let builder = headers
+        .iter()
+        .fold(ureq::http::Request::builder().method(method).uri(format!("{url}{path}")), |builder, (name, value)| {
+            builder.header(*name, *value)
+        });
     let (head, mut body) = backtrail_harness_lite::http_agent(url).run(builder.body(body)?)?.into_parts();
-    Ok(Answer { status: head.status.as_u16(), headers: head.headers, text: String::from_utf8_lossy(&body.with_config().limit(u64::MAX).read_to_vec()?).into() })
+    Ok(Answer {
+        status: head.status.as_u16(),
+        headers: head.headers,
+        text: String::from_utf8_lossy(&body.with_config().limit(u64::MAX).read_to_vec()?).into(),
+    })
 }
 
 /// An OTLP/JSON request with tool spans of trace number `trace`.
 pub(crate) fn spans(trace: u64, ids: std::ops::Range<u64>, result: &str) -> Vec<u8> {
     let text = |key: &str, value: &str| json!({"key": key, "value": {"stringValue": value}});
-    let attributes = [text("gen_ai.operation.name", "execute_tool"), text("gen_ai.tool.name", "read"), text("gen_ai.tool.call.result", result)];
+    let attributes = [
+        text("gen_ai.operation.name", "execute_tool"),
+        text("gen_ai.tool.name", "read"),
+        text("gen_ai.tool.call.result", result),
+    ];
     let spans: Json = ids.map(|id| json!({"traceId": format!("{trace:032x}"), "spanId": format!("{:016x}", id + 1), "name": "read", "attributes": attributes})).collect();
     json!({"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]}).to_string().into()
 }
@@ -174,7 +211,12 @@ pub(crate) fn eventually(mut holds: impl FnMut() -> bool) {
 }
 
 pub(crate) fn files_in(folder: &Path) -> Vec<PathBuf> {
-    let mut files: Vec<_> = folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).flat_map(|path| if path.is_dir() { files_in(&path) } else { vec![path] }).collect();
+    let mut files: Vec<_> = folder
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .flat_map(|path| if path.is_dir() { files_in(&path) } else { vec![path] })
+        .collect();
     files.sort();
     files
 }

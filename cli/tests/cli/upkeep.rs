@@ -12,6 +12,7 @@ fn a_backup_made_while_serving_restores() {
     let _server = desk.serve(&[]);
     desk.expect(0, &["backup", "copy"]);
     let copy = desk.path("copy").display().to_string();
+    assert_eq!(count(&other), 0);
     other.expect(0, &["restore", &copy]);
     assert_eq!((count(&other), other.json(&["runs"])), (4, desk.json(&["runs"])));
     assert!(other.expect(2, &["restore", &copy]).err.contains("holds a store already"));
@@ -25,7 +26,12 @@ fn delete_gives_the_space_back() {
     let size = || files_in(&desk.path("data")).iter().map(|file| file.metadata().unwrap().len()).sum::<u64>();
     assert!(size() > 5 << 20);
     desk.expect(0, &["delete", &format!("{:032x}", 1)]);
-    assert!(size() < 2 << 20 && count(&desk) == 1 && server.export(&spans(1, 0..1, "anew")).status == 200 && count(&desk) == 2);
+    assert!(
+        size() < 2 << 20
+            && count(&desk) == 1
+            && server.export(&spans(1, 0..1, "anew")).status == 200
+            && count(&desk) == 2
+    );
 }
 
 #[test]
@@ -50,7 +56,8 @@ fn changed_settings_mend_stored_runs() {
 /// What a release stored must open whole in every later one. Never regenerate these files.
 #[test]
 fn a_store_and_a_journal_of_format_1_still_open() {
-    let (mut desk, fixture) = (Desk::new(), |name: &str| std::fs::read(project(&format!("fixtures/format-1/{name}"))).unwrap());
+    let (mut desk, fixture) =
+        (Desk::new(), |name: &str| std::fs::read(project(&format!("fixtures/format-1/{name}"))).unwrap());
     let (_model, mut store) = (desk.model(), Vec::new());
     std::io::copy(&mut flate2::read::GzDecoder::new(&fixture("backtrail.duckdb.gz")[..]), &mut store).unwrap();
     desk.write("data/backtrail.duckdb", store);
@@ -60,7 +67,10 @@ fn a_store_and_a_journal_of_format_1_still_open() {
         assert_eq!(desk.expect(0, &["export", &id]).out, exported);
         id
     });
-    assert_eq!(desk.serve(&[]).get(&format!("/api/runs/{logged}/notes")).to_string(), r#"{"notes":[{"step":2,"mark":"bad","text":"Kept."}],"pinned":true}"#);
+    assert_eq!(
+        desk.serve(&[]).get(&format!("/api/runs/{logged}/notes")).to_string(),
+        r#"{"notes":[{"step":2,"mark":"bad","text":"Kept."}],"pinned":true}"#
+    );
     desk.expect(0, &["replay", &waiting]);
     desk.write(&format!("data/journals/{waiting}.jsonl"), fixture("journal.jsonl"));
     desk.write("agent.toml", fixture("agent.toml"));

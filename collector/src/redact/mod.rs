@@ -40,6 +40,7 @@ pub struct Redactor {
     mode: RedactionMode,
     patterns: Vec<Regex>,
     salt: Vec<u8>,
+    clean_starts: Arc<secrets::CleanStarts>,
 }
 
 impl Redactor {
@@ -53,6 +54,7 @@ impl Redactor {
             mode: redaction.mode,
             patterns: redaction.patterns.iter().map(compile).collect::<Result<_, _>>()?,
             salt: salt.to_vec(),
+            clean_starts: Arc::default(),
         })
     }
 
@@ -131,6 +133,12 @@ impl Redactor {
                     *value = clean.into();
                 }
             }
+            // Counts such as tokens are shorter than any number that identifies someone.
+            Value::Int(number) if *number >= 100_000_000 && !is_id(key) => {
+                if let Some(clean) = self.by_patterns(&number.to_string()) {
+                    *value = clean.into();
+                }
+            }
             Value::Bytes(bytes) => {
                 if let Some(clean) = str::from_utf8(bytes).ok().and_then(|text| self.text(text, true)) {
                     *bytes = clean.into_bytes();
@@ -144,12 +152,20 @@ impl Redactor {
 
     /// `None` when there is nothing to remove.
     fn text(&self, text: &str, with_patterns: bool) -> Option<String> {
-        let without_secrets =
-            (self.mode != RedactionMode::Off).then(|| self.replace(text, secrets::find(text))).flatten();
+        let without_secrets = (self.mode != RedactionMode::Off).then(|| self.by_formats(text)).flatten();
         if !with_patterns || self.patterns.is_empty() {
             return without_secrets;
         }
         self.by_patterns(without_secrets.as_deref().unwrap_or(text)).or(without_secrets)
+    }
+
+    fn by_formats(&self, text: &str) -> Option<String> {
+        let (seen, unseen) = text.split_at(self.clean_starts.unseen_from(text));
+        let clean = self.replace(unseen, secrets::find(unseen));
+        if clean.is_none() {
+            self.clean_starts.remember(text);
+        }
+        clean.map(|clean| seen.to_owned() + &clean)
     }
 
     /// JSON is opened first, so that escapes hide nothing from a pattern and the JSON stays valid.
@@ -180,15 +196,36 @@ impl Redactor {
                     .get("type")
                     .and_then(Json::as_str)
                     .is_some_and(|kind| kind.contains("tool") || kind.contains("function"));
-                let content =
-                    fields.iter_mut().filter(|(key, _)| !(is_call && *key == "id" || is_id(key) && *key != "id"));
-                content.filter_map(|(_, value)| self.within_json(value).then_some(())).count() > 0
+                let mut changed = false;
+                for (key, mut value) in std::mem::take(fields) {
+                    let clean_key = self.by_patterns(&key);
+                    let is_content = !(is_call && key == "id" || is_id(&key));
+                    changed |= is_content
+                        && (self.within_json(&mut value) || clean_key.is_none() && self.as_pair(&key, &mut value))
+                        || clean_key.is_some();
+                    fields.insert(clean_key.unwrap_or(key), value);
+                }
+                changed
             }
             Json::String(_) | Json::Number(_) => {
                 self.by_patterns(&json::plain(value)).map(|clean| *value = clean.into()).is_some()
             }
             _ => false,
         }
+    }
+
+    /// For a pattern that knows a value by its key, such as `"ssn": ?"\d+"`.
+    fn as_pair(&self, key: &str, value: &mut Json) -> bool {
+        let is_plain =
+            value.is_number() || value.as_str().is_some_and(|text| text.len() < 256 && !text.contains(OPENING));
+        let matches = |pair: String| {
+            self.patterns.iter().filter_map(|pattern| pattern.find(&pair)).any(|found| found.start() <= key.len())
+        };
+        let is_secret = is_plain && ["", " "].into_iter().any(|space| matches(format!("\"{key}\":{space}{value}")));
+        if is_secret {
+            *value = self.placeholder("pattern", &json::plain(value)).into();
+        }
+        is_secret
     }
 
     fn replace(&self, text: &str, found: impl Iterator<Item = (&'static str, Range<usize>)>) -> Option<String> {

@@ -13,21 +13,49 @@ fn every_run_matches_its_ground_truth() {
     for folder in runs() {
         collector.ingest(read_path(&folder).0).unwrap();
         let expected = json::decode(&std::fs::read_to_string(folder.join("expected.json")).unwrap());
-        let run = collector.recording(expected["trace_ids"][0].as_str().unwrap().parse().unwrap()).unwrap().unwrap().run.clone();
+        let run = collector
+            .recording(expected["trace_ids"][0].as_str().unwrap().parse().unwrap())
+            .unwrap()
+            .unwrap()
+            .run
+            .clone();
         let mut found = json!(run.summary);
-        found["tool_calls"] = run.steps.iter().filter_map(|step| step.tool()).map(|call| json!({"name": call.name, "arguments": call.arguments, "error": call.error.is_some()})).collect();
+        found["tool_calls"] = run
+            .steps
+            .iter()
+            .filter_map(|step| step.tool())
+            .map(|call| json!({"name": call.name, "arguments": call.arguments, "error": call.error.is_some()}))
+            .collect();
         let in_any_order = |value: &Json| {
-            let mut items: Vec<_> = value.as_array().cloned().unwrap_or(vec![value.clone()]).iter().map(|item| json::canonical(item).to_string()).collect();
+            let mut items: Vec<_> = value
+                .as_array()
+                .cloned()
+                .unwrap_or(vec![value.clone()])
+                .iter()
+                .map(|item| json::canonical(item).to_string())
+                .collect();
             items.sort();
             items
         };
-        for field in ["span_count", "model_calls", "tool_calls", "input_tokens", "output_tokens", "cached_input_tokens", "final_answer", "outcome", "stalled"] {
+        for field in [
+            "span_count",
+            "model_calls",
+            "tool_calls",
+            "input_tokens",
+            "output_tokens",
+            "cached_input_tokens",
+            "final_answer",
+            "outcome",
+            "stalled",
+        ] {
             if !json::items(&expected["not_in_trace"]).contains(&field.into()) {
                 assert_eq!(in_any_order(&found[field]), in_any_order(&expected[field]), "{field} of {folder:?}");
             }
         }
         assert_eq!(run.summary.findings.is_empty(), !folder.ends_with("loop"), "{folder:?}");
         assert!(run.summary.replay.possible, "{folder:?}");
+        let delegated = run.steps.iter().any(|step| step.name() == "ask_refund_agent");
+        assert_eq!(run.steps.iter().any(|step| step.inside.is_some()), delegated, "{folder:?}");
     }
 }
 
@@ -46,18 +74,38 @@ fn any_order_batching_or_repetition_gives_the_same_run_and_export() {
             shuffled.ingest(batch).unwrap();
             shuffled.settled();
         }
-        assert_eq!(shuffled.recording(id).unwrap().unwrap().run, in_order.recording(id).unwrap().unwrap().run, "{folder:?}");
+        assert_eq!(
+            shuffled.recording(id).unwrap().unwrap().run,
+            in_order.recording(id).unwrap().unwrap().run,
+            "{folder:?}"
+        );
         let exported = read_bytes(lines(&shuffled.store().trace(id).unwrap().unwrap().into()).as_bytes()).0;
         assert_eq!((exported.spans.len(), exported.logs.len()), (sent.spans.len(), sent.logs.len()));
-        assert!(sent.spans.iter().all(|span| exported.spans.contains(span)) && sent.logs.iter().all(|log| exported.logs.contains(log)), "{folder:?}");
+        assert!(
+            sent.spans.iter().all(|span| exported.spans.contains(span))
+                && sent.logs.iter().all(|log| exported.logs.contains(log)),
+            "{folder:?}"
+        );
     }
 }
 
 #[test]
 fn runs_of_different_frameworks_align() {
-    let recording = |run: &str| backtrail_analysis::Recording::of(backtrail_collector::traces_of(read_path(&corpus().join(run)).0).remove(0), &Default::default());
+    let recording = |run: &str| {
+        backtrail_analysis::Recording::of(
+            backtrail_collector::traces_of(read_path(&corpus().join(run)).0).remove(0),
+            &Default::default(),
+        )
+    };
     let found = backtrail_analysis::diff(&recording("pydantic-ai/ok"), &recording("langgraph-openinference/ok"));
-    assert!(found.pairs.len() == 6 && found.pairs.iter().all(|pair| pair.a.is_some() && pair.b.is_some() && (pair.kind == "model" || !pair.differs())), "{found:#?}");
+    assert!(
+        found.pairs.len() == 6
+            && found
+                .pairs
+                .iter()
+                .all(|pair| pair.a.is_some() && pair.b.is_some() && (pair.kind == "model" || !pair.differs())),
+        "{found:#?}"
+    );
 }
 
 #[test]
@@ -65,7 +113,8 @@ fn a_refund_made_again_later_in_a_conversation_is_found_whichever_run_arrives_fi
     let in_conversation = |name: &str, later_by: u64| {
         let mut batch = read_path(&corpus().join("vercel-ai/ok")).0;
         for span in &mut batch.spans {
-            (span.trace_id, span.start_ns, span.end_ns) = (TraceId::derive(&[name]), span.start_ns + later_by, span.end_ns + later_by);
+            (span.trace_id, span.start_ns, span.end_ns) =
+                (TraceId::derive(&[name]), span.start_ns + later_by, span.end_ns + later_by);
             span.attributes.push("session.id", "chat");
         }
         batch
@@ -76,7 +125,14 @@ fn a_refund_made_again_later_in_a_conversation_is_found_whichever_run_arrives_fi
             collector.ingest(in_conversation(name, later_by)).unwrap();
             collector.settled();
         }
-        let findings = ["first", "second"].map(|name| collector.settled().run(TraceId::derive(&[name])).unwrap().unwrap().findings);
-        assert!(findings[0].is_empty() && findings[1].iter().any(|finding| finding.message.starts_with("issue_refund ran with the same arguments earlier")), "{findings:?}");
+        let findings = ["first", "second"]
+            .map(|name| collector.settled().run(TraceId::derive(&[name])).unwrap().unwrap().findings);
+        assert!(
+            findings[0].is_empty()
+                && findings[1]
+                    .iter()
+                    .any(|finding| finding.message.starts_with("issue_refund ran with the same arguments earlier")),
+            "{findings:?}"
+        );
     }
 }

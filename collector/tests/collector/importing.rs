@@ -16,7 +16,8 @@ fn how_a_file_is_written_changes_nothing() {
     let sent = read_path(&corpus().join("openai-otel/ok")).0;
     let text = lines(&sent);
     let documents: Vec<_> = text.lines().map(json::decode).collect();
-    let utf16 = |to_bytes: fn(u16) -> [u8; 2], mark: &str| format!("{mark}{text}").encode_utf16().flat_map(to_bytes).collect();
+    let utf16 =
+        |to_bytes: fn(u16) -> [u8; 2], mark: &str| format!("{mark}{text}").encode_utf16().flat_map(to_bytes).collect();
     let variants: [Vec<u8>; 8] = [
         format!("\u{feff}{}", text.replace('\n', "\r\n\r\n")).into(),
         text.trim_end().replace('\n', "\r").into(),
@@ -45,7 +46,8 @@ fn protobuf_is_read_gzipped_or_with_length_prefixes() {
 #[test]
 fn a_bad_line_is_reported_and_the_rest_kept() {
     let good = lines(&read_path(&corpus().join("vercel-ai/ok")).0).replace('\n', "");
-    let (read, report) = read_bytes(format!("{}\n{good}\n\nnonsense\n{{\"resourceSpans\": 3}}\n{good}", &good[..50]).as_bytes());
+    let (read, report) =
+        read_bytes(format!("{}\n{good}\n\nnonsense\n{{\"resourceSpans\": 3}}\n{good}", &good[..50]).as_bytes());
     assert_eq!(Vec::from_iter(report.problems.iter().map(|problem| problem.line)), [Some(1), Some(4), Some(5)]);
     assert_eq!(read.spans.len(), 2 * read_bytes(good.as_bytes()).0.spans.len());
     assert!(read_bytes(b"name,age\nZoe,3\n").1.problems[0].to_string().starts_with("file: not OTLP"));
@@ -67,9 +69,17 @@ fn jaeger_tags_become_fields_again() {
         "tags": [tag("span.kind", "string", json!("client")), tag("error", "bool", json!(true)), tag("gen_ai.usage.input_tokens", "int64", json!(7))],
         "logs": [{"timestamp": 1, "fields": [tag("event", "string", json!("exception"))]}],
     });
-    let (read, _) = read_bytes(json!({"data": [{"spans": [span], "processes": {"p1": {"serviceName": "shop"}}}]}).to_string().as_bytes());
+    let (read, _) = read_bytes(
+        json!({"data": [{"spans": [span], "processes": {"p1": {"serviceName": "shop"}}}]}).to_string().as_bytes(),
+    );
     let span = &read.spans[0];
-    assert_eq!((span.parent().unwrap().to_string(), span.start_ns, span.duration_ns()), ("0000000000000001".into(), 1_700_000_000_000_001_000, 5000));
-    assert_eq!((span.kind, span.status.is_error(), &*span.events[0].name, span.attributes.to_json()), (3, true, "exception", json!({"gen_ai.usage.input_tokens": 7})));
+    assert_eq!(
+        (span.parent().unwrap().to_string(), span.start_ns, span.duration_ns()),
+        ("0000000000000001".into(), 1_700_000_000_000_001_000, 5000)
+    );
+    assert_eq!(
+        (span.kind, span.status.is_error(), &*span.events[0].name, span.attributes.to_json()),
+        (3, true, "exception", json!({"gen_ai.usage.input_tokens": 7}))
+    );
     assert_eq!(span.origin.resource.attributes.text("service.name").unwrap(), "shop");
 }

@@ -23,20 +23,55 @@ fn clean(text: &str, patterns: &[&str]) -> String {
 #[test]
 fn known_secrets_get_stable_placeholders_and_json_stays_valid() {
     let filler = "Ab1".repeat(14);
-    let secrets = ["sk-", "sk-ant-api03-", "ghp_", "xoxb-", "sk_live_", "Bearer ", "-----BEGIN RSA PRIVATE KEY-----\n"].map(|opening| format!("{opening}{filler}"));
-    for secret in secrets.into_iter().chain([format!("postgres://app:{filler}@db"), format!("AKIA{}", "B".repeat(16))]) {
-        let after = json::parse(&clean(&json!([format!("use:\n{secret}"), format!("use:\n{secret}")]).to_string(), &[])).unwrap();
-        assert!(after[0] == after[1] && after[0].to_string().contains("[REDACTED:") && !after.to_string().contains(&filler), "{after}");
+    let secrets = ["sk-", "sk-ant-api03-", "ghp_", "xoxb-", "sk_live_", "Bearer ", "-----BEGIN RSA PRIVATE KEY-----\n"]
+        .map(|opening| format!("{opening}{filler}"));
+    for secret in secrets.into_iter().chain([format!("postgres://app:{filler}@db"), format!("AKIA{}", "B".repeat(16))])
+    {
+        let after =
+            json::parse(&clean(&json!([format!("use:\n{secret}"), format!("use:\n{secret}")]).to_string(), &[]))
+                .unwrap();
+        assert!(
+            after[0] == after[1] && after[0].to_string().contains("[REDACTED:") && !after.to_string().contains(&filler),
+            "{after}"
+        );
     }
-    for harmless in ["a risk-assessment-for-the-whole-department", &format!("task-{filler}"), "https://example.com:8080/a@b"] {
+    for harmless in
+        ["a risk-assessment-for-the-whole-department", &format!("task-{filler}"), "https://example.com:8080/a@b"]
+    {
         assert_eq!(clean(harmless, &[]), harmless);
     }
 }
 
 #[test]
 fn users_patterns_see_through_escapes_and_spare_ids() {
-    let after = json::parse(&clean(r#"{"type": "tool_call", "id": "call_1234", "card": 1234, "note": "Zo\u00eb\n5678"}"#, &[r"\d{4}", "Zoë"])).unwrap();
+    let after = json::parse(&clean(
+        r#"{"type": "tool_call", "id": "call_1234", "card": 1234, "note": "Zo\u00eb\n5678"}"#,
+        &[r"\d{4}", "Zoë"],
+    ))
+    .unwrap();
     assert_eq!((after["id"].as_str(), after.to_string().matches("[REDACTED:pattern:").count()), (Some("call_1234"), 3));
+}
+
+#[test]
+fn keys_pairs_and_credential_attributes_are_covered() {
+    let after =
+        clean(r#"{"zoe@example.com": 1, "ssn": "123", "page": "123"}"#, &[r"\w+@example\.com", r#""ssn": ?"\d+""#]);
+    assert_eq!((after.matches("[REDACTED:").count(), after.matches("\"123\"").count()), (2, 1), "{after}");
+    let mut batch = read_path(&corpus().join("pydantic-ai/ok")).0;
+    for key in ["http.request.header.x_api_key", "apiKey", "client_secret", "http.response.header.set-cookie"] {
+        batch.spans[0].attributes.push(key, "hunter2");
+    }
+    assert!(!lines(&redacted(batch, RedactionMode::Secrets, &[])).contains("hunter2"));
+}
+
+#[test]
+fn a_secret_late_in_a_history_seen_before_is_still_found() {
+    let (mut batch, secret) = (read_path(&corpus().join("pydantic-ai/ok")).0, format!("ghp_{}", "Ab1".repeat(12)));
+    let history = json!([vec!["an earlier message"; 200], vec![secret.as_str()]]).to_string();
+    for length in history.len() - 60..history.len() {
+        batch.spans[0].attributes.push("history", &history[..length]);
+    }
+    assert!(!lines(&redacted(batch, RedactionMode::Secrets, &[])).contains(&secret));
 }
 
 #[test]
@@ -44,9 +79,17 @@ fn with_no_content_the_totals_stay_and_replay_says_why_not() {
     for folder in runs() {
         let sent = read_path(&folder).0;
         let bare = redacted(sent.clone(), RedactionMode::Content, &[]);
-        assert!(["A-1042", "B-7731", "teapot", "support-desk agent"].iter().all(|content| !lines(&bare).contains(content)), "{folder:?}");
-        let [before, after] = [sent, bare].map(|batch| Recording::of(traces_of(batch).remove(0), &Default::default()).run.summary);
-        assert_eq!((after.model_calls, after.input_tokens, after.stalled), (before.model_calls, before.input_tokens, false), "{folder:?}");
+        assert!(
+            ["A-1042", "B-7731", "teapot", "support-desk agent"].iter().all(|content| !lines(&bare).contains(content)),
+            "{folder:?}"
+        );
+        let [before, after] =
+            [sent, bare].map(|batch| Recording::of(traces_of(batch).remove(0), &Default::default()).run.summary);
+        assert_eq!(
+            (after.model_calls, after.input_tokens, after.stalled),
+            (before.model_calls, before.input_tokens, false),
+            "{folder:?}"
+        );
         assert!(after.replay.missing.unwrap().contains("no content"));
     }
 }

@@ -103,6 +103,9 @@ fn parse(path: &Path, bytes: &[u8]) -> Result<(Vec<Line<Record>>, usize)> {
         if line.seq != number || (number == 1) != matches!(line.record, Record::Opened { .. }) {
             return Err(damaged(format!("record {} stands where record {number} belongs", line.seq)));
         }
+        if line.time_ns > i64::MAX as u64 {
+            return Err(damaged("its time is impossible".to_owned()));
+        }
         lines.push(line);
         length += raw.len();
     }

@@ -73,7 +73,8 @@ impl Journal {
         let now = self.now_ns();
         let is_binding = match &record {
             Record::ToolIntended { call, .. } => call.effect != Effect::Read,
-            Record::Opened { .. } | Record::Decided { .. } | Record::NotHappened { .. } | Record::Ended { .. } => true,
+            Record::Opened { .. } | Record::Started { .. } | Record::Ended { .. } => true,
+            Record::Decided { .. } | Record::NotHappened { .. } => true,
             _ => false,
         };
         let is_bookkeeping = matches!(record, Record::Exported { .. });

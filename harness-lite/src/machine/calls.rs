@@ -10,6 +10,8 @@ use super::context::{Context, READ_OUTPUT};
 use super::{Handling, ToolEffect, ToolError, ToolOutcome};
 use crate::{Definition, Effect};
 
+const DEEPEST_ARGUMENTS: usize = 100;
+
 /// Gives an id to each request that has none, and returns the requests.
 pub(super) fn name_requests(key: &str, parts: &mut [Part]) -> Vec<ToolRequest> {
     for (at, part) in parts.iter_mut().enumerate() {
@@ -18,6 +20,11 @@ pub(super) fn name_requests(key: &str, parts: &mut [Part]) -> Vec<ToolRequest> {
         }
     }
     Part::requests_in(parts).cloned().collect()
+}
+
+fn depth(value: &Json) -> usize {
+    let inner = json::items(value).iter().chain(value.as_object().into_iter().flat_map(|fields| fields.values()));
+    inner.map(depth).max().map_or(0, |deepest| deepest + 1)
 }
 
 #[derive(Default)]
@@ -53,8 +60,12 @@ impl Toolbox {
     ) -> Vec<ToolEffect> {
         let specs = Self::specs(definition, context);
         let effect = |(at, request): (usize, &ToolRequest)| {
-            let arguments =
-                Some(request.parsed_arguments()).filter(|arguments| !arguments.is_null()).unwrap_or(json!({}));
+            let arguments = match request.parsed_arguments() {
+                Json::Null => json!({}),
+                // As text they fit no schema, and the journal can still be read back.
+                nested if depth(&nested) > DEEPEST_ARGUMENTS => nested.to_string().into(),
+                arguments => arguments,
+            };
             let tool = definition.tools.iter().find(|tool| tool.name == request.name);
             let handling = match (self.check(request, &arguments, &specs), tool) {
                 (Err(rejection), _) => Handling::Settled(rejection),

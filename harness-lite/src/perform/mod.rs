@@ -11,6 +11,7 @@ use backtrail_domain::{Message, Outcome, Role, TraceId};
 use parking_lot::Mutex;
 use serde_json::json;
 
+pub(crate) use self::tool::is_running;
 use crate::journal::record::Place;
 use crate::journal::{Journal, Record};
 use crate::machine::{Machine, Next, ToolEffect, ToolError, ToolOutcome};

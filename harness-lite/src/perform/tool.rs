@@ -2,7 +2,7 @@
 //!
 //! Invariant: an `unsafe` tool never runs while an earlier attempt of the same step may have.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use backtrail_domain::{Json, Outcome, json, text};
@@ -16,6 +16,8 @@ use crate::journal::{Record, Stage, lock_within, private_file};
 use crate::machine::{DENIED, Handling, ToolEffect, ToolError, ToolOutcome};
 use crate::{Effect, Ending, Failure, Invocation, Tool};
 
+/// The extension of the file that a running command keeps locked.
+const PRESENCE: &str = "running";
 const HOOK_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A call with what it takes to make it.
@@ -90,6 +92,7 @@ impl Driver<'_> {
     fn run(&self, mut job: Job) -> Result<ToolOutcome, Halt> {
         let open = self.journal.lock().state.open.get(&job.call.key).cloned();
         let stage = open.as_ref().map(|open| open.stage.clone());
+        let is_in_doubt = matches!(stage, Some(Stage::Intended { .. })) && job.call.effect == Effect::Idempotent;
         let mut settled = None;
         match stage {
             // Once intended, the call is fixed: no hook changes it and nobody is asked again.
@@ -110,22 +113,34 @@ impl Driver<'_> {
                 }
             }
         }
-        let outcome = settled.map_or_else(|| self.attempt(&job), Ok)?;
+        let outcome = settled.map_or_else(|| self.attempt(&job, is_in_doubt), Ok)?;
         self.hook_after(&job, outcome)
     }
 
     /// `Some` when the hook vetoes the call. A hook that breaks vetoes too.
     fn hook_before(&self, job: &mut Job) -> Option<ToolOutcome> {
         let input = json!({"tool": job.call.name, "arguments": job.arguments});
-        match job.actor.agent.before_tool.as_ref()?.run(&self.invocation(&input, "", HOOK_TIMEOUT)) {
-            Ok(answer) => {
-                job.arguments = json::first(&json::decode(&self.scrub(&answer)), &["arguments"])?.clone();
+        match self.ask_hook(&**job.actor.agent.before_tool.as_ref()?, &input, "arguments") {
+            Ok(rewritten) => {
+                job.arguments = rewritten?;
                 None
             }
-            Err(failure) => Some(ToolOutcome::failed(
-                ToolError::Vetoed,
-                format!("The call was not allowed: {}", self.scrub(failure.message())),
-            )),
+            Err(cause) => {
+                Some(ToolOutcome::failed(ToolError::Vetoed, format!("A hook did not allow the call: {cause}")))
+            }
+        }
+    }
+
+    /// The hook's new value for `field`, if it gives one. An answer that makes no sense is a failure,
+    /// so that a masking hook with a mistake lets nothing through.
+    fn ask_hook(&self, hook: &dyn crate::Action, input: &Json, field: &str) -> Result<Option<Json>, String> {
+        let answer =
+            hook.run(&self.invocation(input, "", HOOK_TIMEOUT)).map_err(|failure| self.scrub(failure.message()))?;
+        match json::first(&json::decode(&self.scrub(&answer)), &[field]) {
+            None if !["", "{}"].contains(&answer.trim()) => {
+                Err(format!("it must print nothing, or JSON with `{field}`"))
+            }
+            rewritten => Ok(rewritten.cloned()),
         }
     }
 
@@ -133,15 +148,14 @@ impl Driver<'_> {
         let Some(hook) = &job.actor.agent.after_tool else { return Ok(outcome) };
         self.record(Record::ToolReturned { key: job.call.key.clone(), outcome: outcome.clone(), says: None })?;
         let input = json!({"tool": job.call.name, "arguments": job.arguments, "result": outcome.output, "error": outcome.error.is_some()});
-        Ok(match hook.run(&self.invocation(&input, "", HOOK_TIMEOUT)) {
-            Ok(answer) => ToolOutcome {
-                output: json::first(&json::decode(&answer), &["result"])
-                    .map_or(outcome.output, |result| self.scrub(&json::plain(result))),
+        Ok(match self.ask_hook(&**hook, &input, "result") {
+            Ok(rewritten) => ToolOutcome {
+                output: rewritten.map_or(outcome.output, |result| json::plain(&result).into_owned()),
                 ..outcome
             },
-            Err(failure) => ToolOutcome::failed(
+            Err(cause) => ToolOutcome::failed(
                 ToolError::Vetoed,
-                format!("The call was made, but its result is withheld: {}", self.scrub(failure.message())),
+                format!("The call was made, but a hook withheld its result: {cause}"),
             ),
         })
     }
@@ -160,7 +174,10 @@ impl Driver<'_> {
                 );
                 return Ok(Some(ToolOutcome::failed(ToolError::Denied, line)));
             }
-            _ if !matches!(call.handling, Handling::RunOnceApproved) => return Ok(None),
+            // A step keeps the definition that it began under, but an approval added since holds too.
+            _ if !matches!(call.handling, Handling::RunOnceApproved) && !job.tool.definition.approval => {
+                return Ok(None);
+            }
             Some(Stage::Decided { digest, .. }) if digest == wanted => return Ok(None),
             Some(Stage::AwaitsApproval { digest }) if digest == wanted => {}
             _ => self.record(Record::ApprovalAsked {
@@ -172,9 +189,11 @@ impl Driver<'_> {
         Err(Halt::Stop(Ending::stopped(Outcome::Waiting, "approval", format!("{} waits for approval", call.name))))
     }
 
-    fn attempt(&self, job: &Job) -> Result<ToolOutcome, Halt> {
-        let (call, key, presence) = (job.call, self.idempotency_key(job), self.file(job.call, "running"));
-        let (retries, mut failed, mut is_in_doubt) = (job.actor.agent.retries, 0, false);
+    /// `is_in_doubt` says that an earlier process may have made the call already.
+    fn attempt(&self, job: &Job, mut is_in_doubt: bool) -> Result<ToolOutcome, Halt> {
+        const MOST_ATTEMPTS: u32 = 3;
+        let (call, key, presence) = (job.call, self.idempotency_key(job), self.file(job.call, PRESENCE));
+        let (retries, mut failed) = (job.actor.agent.retries, 0);
         if let Some(path) = &presence {
             private_file(path).map_err(at(path))?;
         }
@@ -184,30 +203,29 @@ impl Driver<'_> {
             arguments: job.arguments.clone(),
             idempotency_key: key.clone(),
         })?;
+        let invocation =
+            Invocation { presence: presence.as_deref(), ..self.invocation(&job.arguments, &key, job.tool.timeout) };
         let outcome = loop {
-            let failure = match job.tool.action.run(&Invocation {
-                presence: presence.as_deref(),
-                ..self.invocation(&job.arguments, &key, job.tool.timeout)
-            }) {
+            let failure = match job.tool.action.run(&invocation) {
                 Ok(output) => break ToolOutcome::ok(self.scrub(&output)),
                 Err(failure) => failure,
             };
-            let message = self.scrub(failure.message());
+            let (message, is_ambiguous) = (self.scrub(failure.message()), matches!(failure, Failure::Ambiguous(_)));
             failed += 1;
-            is_in_doubt |= matches!(failure, Failure::Ambiguous(_));
-            let gives_up = call.effect == Effect::Unsafe || failed >= retries.attempts.min(3);
-            match failure {
-                Failure::Failed(_) => break ToolOutcome::failed(ToolError::ToolError, message),
-                _ if gives_up && !is_in_doubt => break ToolOutcome::failed(ToolError::ToolError, message),
-                _ if gives_up && call.effect == Effect::Read => break ToolOutcome::failed(ToolError::Timeout, message),
-                // Told of a failure, the model would ask again, under a new key.
-                _ if gives_up => {
-                    self.record(Record::AttemptFailed { key: call.key.clone(), error: message.clone() })?;
-                    break self.look_up(job, &message)?.unwrap_or_else(|| {
-                        ToolOutcome::failed(ToolError::Timeout, format!("{message}; the call did not take effect"))
-                    });
-                }
-                _ => self.record(Record::AttemptFailed { key: call.key.clone(), error: message })?,
+            is_in_doubt |= is_ambiguous;
+            let gives_up = matches!(failure, Failure::Failed(_))
+                || call.effect == Effect::Unsafe
+                || failed >= retries.attempts.min(MOST_ATTEMPTS);
+            let told =
+                ToolOutcome::failed(if is_ambiguous { ToolError::Timeout } else { ToolError::ToolError }, &message);
+            if gives_up && (!is_in_doubt || call.effect == Effect::Read) {
+                break told;
+            }
+            self.record(Record::AttemptFailed { key: call.key.clone(), error: message.clone() })?;
+            // Told of a failure, the model would ask again, under a new key.
+            if gives_up {
+                self.await_command(job)?;
+                break self.look_up(job, &message)?.unwrap_or(told);
             }
             back_off(retries, failed, None);
         };
@@ -217,13 +235,17 @@ impl Driver<'_> {
 
     /// For a call with an intent and no outcome: its outcome, or `None` when it may be made.
     fn settle(&self, job: &Job, cause: &str) -> Result<Option<ToolOutcome>, Halt> {
-        // The command may have outlived the process that started it, and still be about to act.
-        if let Some(path) = self.file(job.call, "running").filter(|_| job.call.effect != Effect::Read)
-            && !private_file(&path).and_then(|file| lock_within(&file, job.tool.timeout)).map_err(at(&path))?
-        {
-            return Err(uncertain(job.call, "its command is still running"));
-        }
+        self.await_command(job)?;
         if job.call.effect == Effect::Unsafe { self.look_up(job, cause) } else { Ok(None) }
+    }
+
+    /// A command may outlive the process that started it, and still be about to act.
+    fn await_command(&self, job: &Job) -> Result<(), Halt> {
+        let Some(path) = self.file(job.call, PRESENCE).filter(|_| job.call.effect != Effect::Read) else {
+            return Ok(());
+        };
+        let has_ended = private_file(&path).and_then(|file| lock_within(&file, job.tool.timeout)).map_err(at(&path))?;
+        if has_ended { Ok(()) } else { Err(uncertain(job.call, "its command is still running")) }
     }
 
     fn look_up(&self, job: &Job, cause: &str) -> Result<Option<ToolOutcome>, Halt> {
@@ -251,8 +273,17 @@ impl Driver<'_> {
     }
 
     fn file(&self, call: &ToolEffect, extension: &str) -> Option<PathBuf> {
-        Some(self.folder?.join(format!("{}.{extension}", call.key.replace('/', "-"))))
+        Some(file_of(self.folder?, &call.key, extension))
     }
+}
+
+fn file_of(folder: &Path, key: &str, extension: &str) -> PathBuf {
+    folder.join(format!("{}.{extension}", key.replace('/', "-")))
+}
+
+/// Whether some process of this call's command is still alive.
+pub(crate) fn is_running(folder: &Path, key: &str) -> bool {
+    std::fs::File::open(file_of(folder, key, PRESENCE)).is_ok_and(|file| file.try_lock().is_err())
 }
 
 fn uncertain(call: &ToolEffect, cause: &str) -> Halt {

@@ -14,7 +14,9 @@ fn a_wrong_agent_file_gets_its_line_and_a_hint() {
         ("command = ['x']\n[[tools]]\nname = 'pay'\ncommand = ['y']", 7, "the name pay is taken"),
     ] {
         std::fs::write(&path, format!("\u{feff}name = 'desk'\r\nmodel = {{ provider = 'openai', name = 'm' }}\n[[tools]]\nname = 'pay'\n{tool_keys}")).unwrap();
-        let Err(HarnessError::AgentFile { line, message, hint, .. }) = AgentFile::load(&path) else { panic!("{tool_keys} was accepted") };
+        let Err(HarnessError::AgentFile { line, message, hint, .. }) = AgentFile::load(&path) else {
+            panic!("{tool_keys} was accepted")
+        };
         assert!(line == Some(at) && message.contains(cause) && !hint.is_empty(), "{line:?} {message}");
     }
 }

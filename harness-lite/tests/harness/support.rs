@@ -3,7 +3,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use backtrail_analysis::Recording;
 use backtrail_domain::{Json, Part, Reply, Role, ToolRequest, Trace, Usage, json};
-use backtrail_harness_lite::{Agent, Failure, Finished, Harness, Invocation, ModelFailure, Resume, Retries, Start, Tool};
+use backtrail_harness_lite::{
+    Agent, Failure, Finished, Harness, Invocation, ModelFailure, Resume, Retries, Start, Tool,
+};
 use backtrail_providers::Request;
 use serde_json::json;
 
@@ -26,10 +28,15 @@ pub(crate) fn turns(request: &Request) -> usize {
 /// The latest thing that the model was told.
 pub(crate) fn heard(request: &Request) -> String {
     let last = request.prompt.messages().last().unwrap();
-    last.text().unwrap_or_else(|| last.tool_results().map(|result| json::plain(&result.response)).collect::<Vec<_>>().join(" | "))
+    last.text().unwrap_or_else(|| {
+        last.tool_results().map(|result| json::plain(&result.response)).collect::<Vec<_>>().join(" | ")
+    })
 }
 
-pub(crate) fn agent_of(name: &str, model: impl Fn(&Request) -> Result<Reply, ModelFailure> + Send + Sync + 'static) -> Agent {
+pub(crate) fn agent_of(
+    name: &str,
+    model: impl Fn(&Request) -> Result<Reply, ModelFailure> + Send + Sync + 'static,
+) -> Agent {
     let mut at_once = Retries::default();
     at_once.backoff_seconds = 0.0;
     Agent::new(name, "Help.", "scripted", model).retries(at_once)
@@ -37,7 +44,9 @@ pub(crate) fn agent_of(name: &str, model: impl Fn(&Request) -> Result<Reply, Mod
 
 /// Gives these answers in turn, and then repeats what it last heard.
 pub(crate) fn scripted(answers: Vec<Vec<Part>>) -> Agent {
-    agent_of("desk", move |request| Ok(reply(answers.get(turns(request)).cloned().unwrap_or_else(|| say(&heard(request))))))
+    agent_of("desk", move |request| {
+        Ok(reply(answers.get(turns(request)).cloned().unwrap_or_else(|| say(&heard(request)))))
+    })
 }
 
 #[derive(Clone, Default)]
@@ -84,12 +93,18 @@ impl Desk {
 
     /// The run as its spans tell it. Whatever a test made, it must replay.
     pub(crate) fn traced(&self, finished: &Finished) -> Recording {
-        let recording = Recording::of(Trace { spans: self.harness.state(finished.run).unwrap().spans().to_vec(), ..Trace::new(finished.run) }, &Default::default());
+        let recording = Recording::of(
+            Trace { spans: self.harness.state(finished.run).unwrap().spans().to_vec(), ..Trace::new(finished.run) },
+            &Default::default(),
+        );
         let replayed = backtrail_replayer::replay_harness(&recording, None, &Default::default()).unwrap();
         assert_eq!(replayed.report.verdict, backtrail_replayer::Verdict::Reproduced);
         let (summary, again) = (&recording.run.summary, Recording::of(replayed.trace, &Default::default()).run.summary);
         assert_eq!((summary.outcome, &summary.final_answer), (finished.ending.outcome, &finished.ending.answer));
-        assert_eq!((again.outcome, &again.final_answer, again.model_calls), (summary.outcome, &summary.final_answer, summary.model_calls));
+        assert_eq!(
+            (again.outcome, &again.final_answer, again.model_calls),
+            (summary.outcome, &summary.final_answer, summary.model_calls)
+        );
         recording
     }
 }

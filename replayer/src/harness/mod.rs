@@ -64,6 +64,8 @@ pub fn replay_harness(
     };
     let no_model = Agent::new("", "", "", |_: &Request| Err(ModelFailure::new(Some(400), "a replay calls no model")));
     let run = strict.report.lock().run;
+    let unrun = "the file's commands, hooks and approvals were not tried: their outcomes came from the recording";
+    strict.report.lock().notes.extend(changed.map(|_| unrun.to_owned()));
     let (ending, spans) = Rerun {
         run,
         link: plan.link(recording),

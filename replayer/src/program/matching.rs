@@ -88,8 +88,9 @@ fn other_model(step: &Step, sent: &str) -> Option<Difference> {
     let (recorded, sent) = (bare_model(step.model()?.model()?), bare_model(sent));
     // Some senders record only the snapshot that answered.
     let is_snapshot = |rest: &str| {
-        rest.strip_prefix('-')
-            .is_some_and(|date| date.len() >= 4 && date.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-'))
+        rest.strip_prefix('-').is_some_and(|date| {
+            ["0000", "00000000", "0000-00-00"].contains(&&*date.replace(|letter: char| letter.is_ascii_digit(), "0"))
+        })
     };
     let is_same = sent.is_empty()
         || recorded

@@ -11,7 +11,7 @@ use foldhash::HashMap;
 use serde::Deserialize;
 
 use super::tokens::{EventHead, Head, LinkHead, LogHead, OriginSymbol, Shape, SpanHead};
-use super::{Predictor, open, times_after};
+use super::{Clock, Predictor, open};
 use crate::{Result, StoreError};
 
 #[derive(Default)]
@@ -21,7 +21,7 @@ pub(crate) struct Decoder {
     tokens: Vec<u8>,
     origins: HashMap<u32, Arc<Origin>>,
     predictor: Predictor,
-    last_ns: u64,
+    clock: Clock,
     weight: usize,
 }
 
@@ -53,10 +53,10 @@ impl Decoder {
         }
         self.weight += 2 * chunk.bytes.len();
         let (mut sequence, mut numbers) = (chunk.sequence.into_iter(), Vec::new());
-        for record in chunk.records {
+        for (record, times) in chunk.records.into_iter().zip(chunk.times) {
             self.predictor.decode(record.symbols, &mut sequence, &mut numbers)?;
             self.weight += 700 + 60 * numbers.len();
-            let times = times_after(&mut self.last_ns, record.times);
+            let times = self.clock.decode(times);
             let (first, rest) = numbers.split_first()?;
             let origin = self.origin(*first)?;
             let mut source = Symbols { decoder: self, numbers: rest.iter().peekable() };

@@ -4,7 +4,7 @@ use std::hash::Hash;
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Chunk, Predictor, Prepared, Record, compress, decompress, open, symbol_hash, times_after};
+use super::{Chunk, Clock, Predictor, Prepared, Record, compress, decompress, open, symbol_hash};
 use crate::error::OrFailed;
 use crate::{Result, StoreError};
 
@@ -12,7 +12,7 @@ use crate::{Result, StoreError};
 pub(crate) struct Encoder {
     numbers: HashMap<u128, u32>,
     predictor: Predictor,
-    last_ns: u64,
+    clock: Clock,
     spans: HashSet<[u8; 8]>,
     /// How many copies of each log record are stored.
     logs: HashMap<u128, u32>,
@@ -27,9 +27,9 @@ impl Encoder {
             self.numbers.insert(symbol_hash(bytes, is_piece), self.numbers.len() as u32);
         }
         let (mut sequence, mut symbols) = (chunk.sequence.into_iter(), Vec::new());
-        for record in chunk.records {
+        for (record, times) in chunk.records.into_iter().zip(chunk.times) {
             self.predictor.decode(record.symbols, &mut sequence, &mut symbols).ok_or(StoreError::Damaged)?;
-            let times = times_after(&mut self.last_ns, record.times);
+            let times = self.clock.decode(times);
             match record.span_id {
                 Some(id) => self.spans.extend([id]),
                 None => *self.logs.entry(log_hash(times, &symbols)).or_default() += 1,
@@ -76,8 +76,8 @@ impl Encoder {
                 *stored += 1;
             }
             self.predictor.encode(&symbols, &mut chunk.sequence);
-            let times = record.times.map(|time| time.wrapping_sub(std::mem::replace(&mut self.last_ns, time)) as i64);
-            chunk.records.push(Record { span_id: record.span_id, times, symbols: symbols.len() as u32 });
+            chunk.times.push(self.clock.encode(record.times));
+            chunk.records.push(Record { span_id: record.span_id, symbols: symbols.len() as u32 });
         }
         chunk.records.len() - before
     }
@@ -85,7 +85,7 @@ impl Encoder {
     /// Roughly its memory.
     pub(crate) fn weight_bytes(&self) -> usize {
         256 + 40 * (self.numbers.capacity() + self.logs.capacity())
-            + 16 * (self.predictor.0.capacity() + self.spans.capacity())
+            + 16 * (self.predictor.next.capacity() + self.spans.capacity())
     }
 }
 

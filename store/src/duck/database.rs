@@ -13,7 +13,7 @@ use crate::{Result, StoreError};
 const MIGRATIONS: [&str; 1] = [include_str!("schema.sql")];
 
 /// A checkpoint rewrites a table's last row group, and small blocks waste less of a small file.
-const LAYOUT: &str = "STORAGE_VERSION 'v1.4.0', ROW_GROUP_SIZE 4096, BLOCK_SIZE 65536";
+const LAYOUT: &str = "STORAGE_VERSION 'v1.4.0', ROW_GROUP_SIZE 2048, BLOCK_SIZE 65536";
 
 pub(super) struct Database {
     root: Mutex<Connection>,
@@ -23,7 +23,8 @@ pub(super) struct Database {
 impl Database {
     /// In memory when there is no file.
     pub(super) fn open(file: Option<&Path>) -> Result<Self> {
-        let root = instance("192MB")?;
+        // The store's statements are small, and handing them to other threads costs more than it saves.
+        let root = instance("128MB", 1)?;
         match file {
             Some(file) => attach(&root, file)?,
             None => root.execute_batch("ATTACH ':memory:' AS store").or_failed()?,
@@ -60,11 +61,10 @@ impl Database {
 }
 
 /// An empty instance that loads no extension.
-pub(crate) fn instance(memory_limit: &str) -> Result<Connection> {
-    let threads = std::thread::available_parallelism().map_or(2, usize::from).min(4);
+pub(crate) fn instance(memory_limit: &str, threads: i64) -> Result<Connection> {
     let config = Config::default()
         .enable_autoload_extension(false)
-        .and_then(|config| config.max_memory(memory_limit)?.threads(threads as i64)?.with("temp_directory", ""));
+        .and_then(|config| config.max_memory(memory_limit)?.threads(threads)?.with("temp_directory", ""));
     config.and_then(Connection::open_in_memory_with_flags).or_failed()
 }
 
@@ -86,7 +86,10 @@ fn attach(root: &Connection, file: &Path) -> Result<()> {
         match format_of(root).map_err(explain)? {
             Some(found) if found > known => return Err(StoreError::Newer { path: file.to_owned(), found, known }),
             None if tables > 0 => {
-                return Err(StoreError::Unreadable { path: file.to_owned(), cause: "it holds other tables".to_owned() });
+                return Err(StoreError::Unreadable {
+                    path: file.to_owned(),
+                    cause: "it holds other tables".to_owned(),
+                });
             }
             _ => root.execute_batch("USE memory; DETACH store").map_err(explain)?,
         }

@@ -15,7 +15,7 @@ mod writer;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Weak, mpsc};
 
 use backtrail_domain::{Note, Overview, Page, RunQuery, Stats, Summary, Trace, TraceId};
 use duckdb::Connection;
@@ -72,19 +72,10 @@ impl DuckStore {
         shared.reload_version(&mut shared.writer.lock())?;
         let (queue, appends) = mpsc::channel::<Append>();
         let weak = Arc::downgrade(&shared);
-        let commit_forever = move || {
-            while let (Ok(first), Some(shared)) = (appends.recv(), weak.upgrade()) {
-                let mut writer = shared.writer.lock();
-                let group: Vec<_> = [first].into_iter().chain(appends.try_iter()).collect();
-                let counts = shared.commit(&mut writer, &group);
-                MutexGuard::unlock_fair(writer);
-                drop(shared);
-                for (at, append) in group.iter().enumerate() {
-                    let _ = append.done.send(counts.as_ref().map(|counts| counts[at]).map_err(Clone::clone));
-                }
-            }
-        };
-        std::thread::Builder::new().name("store-writer".to_owned()).spawn(commit_forever).or_failed()?;
+        std::thread::Builder::new()
+            .name("store-writer".to_owned())
+            .spawn(move || commit_in_groups(&weak, &appends))
+            .or_failed()?;
         Ok(Self { shared, queue })
     }
 
@@ -108,6 +99,20 @@ impl DuckStore {
         drop(recent);
         keys.extend(chunks::keys_of(connection, unknown)?);
         Ok(keys)
+    }
+}
+
+/// Whatever arrives during one commit goes into the next.
+fn commit_in_groups(shared: &Weak<Shared>, appends: &mpsc::Receiver<Append>) {
+    while let (Ok(first), Some(shared)) = (appends.recv(), shared.upgrade()) {
+        let mut writer = shared.writer.lock();
+        let group: Vec<_> = [first].into_iter().chain(appends.try_iter()).collect();
+        let counts = shared.commit(&mut writer, &group);
+        MutexGuard::unlock_fair(writer);
+        drop(shared);
+        for (at, append) in group.iter().enumerate() {
+            let _ = append.done.send(counts.as_ref().map(|counts| counts[at]).map_err(Clone::clone));
+        }
     }
 }
 

@@ -13,7 +13,10 @@ use crate::codec::{Encoder, Prepared};
 use crate::error::OrFailed;
 
 /// Past this, the traces written longest ago are forgotten, and read back if they grow again.
-const MOST_REMEMBERED_BYTES: usize = 48 << 20;
+const MOST_REMEMBERED_BYTES: usize = 24 << 20;
+
+/// An appender flushes by itself only when it holds far more rows.
+const MOST_IN_ONE_FLUSH: usize = 1000;
 
 #[derive(Default)]
 pub(super) struct Writer {
@@ -78,22 +81,24 @@ impl Writer {
         if bodies.is_empty() {
             return Ok(committed);
         }
-        in_transaction(connection, || {
-            if !new_traces.is_empty() {
-                let mut appender = connection.appender("traces").or_failed()?;
-                new_traces
-                    .iter()
-                    .try_for_each(|(id, key)| appender.append_row(params![number(*id), key]))
-                    .and_then(|()| appender.flush())
-                    .or_failed()?;
-            }
-            let mut appender = connection.appender("chunks").or_failed()?;
+        let append_chunks = || {
+            let mut appender = connection.appender("chunks")?;
             bodies
                 .iter()
-                .try_for_each(|(key, id, body)| appender.append_row(params![key, number(*id), version, body]))
-                .and_then(|()| appender.flush())
-                .or_failed()
-        })?;
+                .try_for_each(|(key, id, body)| appender.append_row(params![key, number(*id), version, body]))?;
+            appender.flush()
+        };
+        let append_traces = || {
+            let mut appender = connection.appender("traces")?;
+            new_traces.iter().try_for_each(|(id, key)| appender.append_row(params![number(*id), key]))?;
+            appender.flush()
+        };
+        // One statement is a transaction by itself, which saves two others in the usual case.
+        if new_traces.is_empty() && bodies.len() <= MOST_IN_ONE_FLUSH {
+            append_chunks().or_failed()?;
+        } else {
+            in_transaction(connection, || append_traces().and_then(|()| append_chunks()).or_failed())?;
+        }
         self.version = version;
         Ok(committed)
     }

@@ -34,7 +34,7 @@ struct Needs {
 
 impl Tables {
     fn new(needs: Needs, memory_mb: u64) -> Result<Self> {
-        let (connection, spill) = (instance(&format!("{memory_mb}MB"))?, tempfile::tempdir().or_failed()?);
+        let (connection, spill) = (instance(&format!("{memory_mb}MB"), 2)?, tempfile::tempdir().or_failed()?);
         let settings = format!("SET temp_directory = {}; SET max_temp_directory_size = '4GB'", quoted(spill.path()));
         connection
             .execute_batch(&settings)

@@ -101,7 +101,10 @@ pub(super) async fn export(State(app): Shared, Path(name): Path<String>, params:
                 pages::run::standalone(&*app.recording(&name)?, &app.collector.store().notes(id)?).into_bytes(),
             ),
             other => {
-                return Err(Failure::bad_request(format!("there is no format {other:?}"), "use otlp, markdown or html"));
+                return Err(Failure::bad_request(
+                    format!("there is no format {other:?}"),
+                    "use otlp, markdown or html",
+                ));
             }
         };
         let disposition = format!("attachment; filename=\"run-{}.{extension}\"", id.short());

@@ -43,7 +43,7 @@ fn aligned(a: &Recording, b: &Recording, params: &Params) -> Result<AnyView> {
     let verdict = match found.first_divergence.map(|at| &found.pairs[at]) {
         Some(pair) => {
             let fields: Vec<_> = pair.changes.iter().map(|change| change.field).collect();
-            let how = if fields.is_empty() { "only one run has this step".to_owned() } else { format!("its {} changed", fields.join(" and ")) };
+            let how = if fields.is_empty() { "only one run has this step".to_owned() } else { format!("changed {}", fields.join(", ")) };
             view! { <p class="notice warn"><a href="#first">{format!("The runs part at step {}", pair.a.or(pair.b).unwrap_or(0))}</a>{format!(", {}: {how}.", text::excerpt(&pair.name, 60))}</p> }.into_any()
         }
         None => view! { <p class="notice good">"The runs take the same steps, with the same prompts, calls and results."</p> }.into_any(),
@@ -86,7 +86,7 @@ fn row(runs: [&Recording; 2], pair: &Pair, is_first: bool) -> AnyView {
             return view! { <div class="absent"></div> }.into_any();
         };
         let tokens =
-            (pair.tokens[at] > 0).then(|| format!("{} tokens · ", text::number(pair.tokens[at]))).unwrap_or_default();
+            if pair.tokens[at] > 0 { format!("{} tokens · ", text::number(pair.tokens[at])) } else { String::new() };
         view! {
             <a class="line" href=format!("{}?step={}", labels::address(&runs[at].run.summary), step.number) data-item={at == 0 || pair.a.is_none()}>
                 <span class=format!("step {}", step.kind())>{step.number}</span>

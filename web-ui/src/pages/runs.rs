@@ -76,7 +76,7 @@ fn filters(params: &Params) -> AnyView {
         <form class="filters" action="/" role="search" data-auto-submit>
             <label class="field search"><span>"Search content"</span><input type="search" name="q" value=params.text("q") placeholder="Any message or result" data-search/></label>
             {choice("Outcome", "outcome", &params.text("outcome"), options(&[("", "Any")], Outcome::ALL.map(Outcome::as_str).into()))}
-            {choice("Finding", "finding", &params.text("finding"), options(&[("", "With or without"), ("any", "Any finding"), ("stall", "Stalled"), ("none", "No finding")], kinds))}
+            {choice("Finding", "finding", &params.text("finding"), options(&[("", "Any"), ("any", "Has one"), ("stall", "Stalled"), ("none", "Has none")], kinds))}
             {period_choice(&params.text("since"))}
             {list(FURTHER_FILTERS.map(|(label, name, example)| field(label, name, params.text(name), example)))}
             {list(kept)}

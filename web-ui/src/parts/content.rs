@@ -39,6 +39,19 @@ impl Clip {
         self.code(&json::pretty(&json::decoded(value)))
     }
 
+    /// On one line if it is short.
+    pub(crate) fn brief_value(&self, value: &Json) -> AnyView {
+        const SHORT: usize = 200;
+        let decoded = json::decoded(value);
+        let pretty = json::pretty(&decoded);
+        let is_joined = !decoded.is_string() && pretty.len() < SHORT;
+        self.code(&if is_joined {
+            pretty.lines().map(str::trim_start).collect::<Vec<_>>().join(" ").into()
+        } else {
+            pretty
+        })
+    }
+
     pub(crate) fn prose(&self, whole: &str) -> AnyView {
         const LONGEST_FORMATTED: usize = 200_000;
         let (shown, more) = self.apply(whole);

@@ -113,6 +113,11 @@ impl Attempt {
         *self.failed.get_or_init(|| self.call.error.is_some() || self.tells_of_failure())
     }
 
+    /// It succeeded, and its result tells next to nothing.
+    pub(super) fn is_chore(&self) -> bool {
+        !self.failed() && self.outcome().distinct.len() < TELLING_WORDS
+    }
+
     fn tells_of_failure(&self) -> bool {
         let text = self.outcome_text();
         let opening = &text[..text.floor_char_boundary(200)];

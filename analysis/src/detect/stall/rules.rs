@@ -31,13 +31,14 @@ impl History {
         let is_batch = attempt.failed() && earlier().any(|other| !other.failed() && attempt.is_other_item(other));
         let is_repeat = |other: &Attempt| attempt.repeats(other) && !(is_batch && attempt.is_other_item(other));
         let repeats = earlier().enumerate().filter(|(_, other)| is_repeat(other)).map(|(back, _)| 2 << back).sum();
-        let advances = repeats == 0 && earlier().any(|other| other.round != attempt.round && attempt.is_same_call(other));
+        let advances =
+            repeats == 0 && earlier().any(|other| other.round != attempt.round && attempt.is_same_call(other));
         self.0.push_front(Seen { attempt, repeats, advances });
     }
 
-    /// Whether the latest calls keep getting new results, as when a wait is repeated between polls that advance.
+    /// Whether the latest call is only a chore, such as a wait, between calls that keep getting new results.
     fn is_moving(&self, calls: usize) -> bool {
-        self.0.iter().take(calls).filter(|seen| seen.advances).count() >= 2
+        self.0[0].attempt.is_chore() && self.0.iter().take(calls).filter(|seen| seen.advances).count() >= 2
     }
 
     /// How many places back the calls are that the one at `back` repeats.
@@ -102,7 +103,8 @@ impl Rule for Repetition {
         let is_stall = |count: &usize| {
             let Some(further) = history.rounds(&places[..*count]).checked_sub(self.attempts) else { return false };
             let back = places[count - 1];
-            fresh_since(back) <= MOST_FRESH * (1 + if latest.failed() { further } else { 0 }) && !history.is_moving(back)
+            fresh_since(back) <= MOST_FRESH + if latest.failed() { further * (MOST_FRESH + 1) } else { 0 }
+                && !history.is_moving(back)
         };
         let places = &places[..(1..=places.len()).rev().find(is_stall)?];
         let is_verbatim = places.iter().all(|back| history.0[*back].attempt.is_same_call(latest));
@@ -114,7 +116,9 @@ impl Rule for Repetition {
         let (kind, what) = match (is_verbatim, latest.failed()) {
             (true, true) => (
                 FindingKind::RepeatedCall,
-                format!("{name} was called {count} times with the same arguments and failed the same way: {outcome}"),
+                format!(
+                    "{name} was called {count} times with the same arguments and failed the same way: “{outcome}”."
+                ),
             ),
             (true, false) => (
                 FindingKind::RepeatedCall,
@@ -122,7 +126,7 @@ impl Rule for Repetition {
             ),
             (false, true) => (
                 FindingKind::SameError,
-                format!("{name} failed {count} times with the same error despite changed arguments: {outcome}"),
+                format!("{name} failed {count} times with the same error despite changed arguments: “{outcome}”."),
             ),
             (false, false) => (
                 FindingKind::RewordedAttempts,

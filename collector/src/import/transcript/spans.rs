@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use backtrail_domain::json::{self, first_text, items};
-use backtrail_domain::{Json, Message, Origin, Role, Span, SpanId, TraceId};
+use backtrail_domain::{Json, Message, Origin, Role, Span, SpanId, TraceId, names};
 use backtrail_providers::shapes;
 use serde_json::json;
 
@@ -72,10 +72,14 @@ impl Builder<'_> {
     /// Spans are never updated, so the agent's own is left out while its work may go on.
     fn agent(&mut self, place: Place, name: &str, entries: &[Entry], is_over: bool) {
         let (Some(first), Some(last)) = (entries.first(), entries.last()) else { return };
+        let opening = entries.iter().take_while(|entry| matches!(entry.kind, Kind::Prompt | Kind::Input));
+        let prompt = opening.filter(|entry| entry.kind == Kind::Prompt).last().unwrap_or(first);
         let mut span = self
             .span(place, "invoke_agent", name, &first.id)
-            .during(first.time_ns, last.time_ns)
-            .with("gen_ai.agent.name", name);
+            .during(prompt.time_ns, last.time_ns)
+            .with("gen_ai.agent.name", name)
+            .with("gen_ai.input.messages", json!([Message::from_text(Role::User, prompt.text())]).to_string());
+        let unfinished = Some(last).filter(|_| !is_over && is_being_written(entries)).map(Entry::response_id);
         let within = Place { parent: Some(span.id), ..place };
         let results: HashMap<_, _> = entries
             .iter()
@@ -94,7 +98,11 @@ impl Builder<'_> {
             match entry.kind {
                 Kind::Prompt | Kind::Input => inputs.push(shapes::message(&entry.message, Role::User)),
                 Kind::Response => {
-                    let Some(lines) = responses.remove(entry.response_id()) else { continue };
+                    let Some(lines) =
+                        responses.remove(entry.response_id()).filter(|_| unfinished != Some(entry.response_id()))
+                    else {
+                        continue;
+                    };
                     let chat =
                         self.chat(within, entries[at.saturating_sub(1)].time_ns, &lines, &std::mem::take(&mut inputs));
                     self.spans.push(
@@ -115,7 +123,10 @@ impl Builder<'_> {
         if last.kind == Kind::Failure {
             span = span.failed(last.text());
         }
-        if is_over || last.kind == Kind::Failure || !awaits_tools {
+        if last.is_interruption() {
+            span = span.with(names::OUTCOME, "incomplete").with(names::STOP_REASON, "interrupted");
+        }
+        if is_over || last.kind == Kind::Failure || last.is_interruption() || !awaits_tools && unfinished.is_none() {
             self.spans.push(span);
         }
     }
@@ -179,6 +190,18 @@ impl Builder<'_> {
             .during(asked.time_ns, answered.time_ns)
             .with("gen_ai.tool.call.arguments", call["input"].to_string())
             .with("gen_ai.tool.call.result", output);
-        self.spans.push(if block["is_error"] == true { span.failed("") } else { span });
+        self.spans.push(if block["is_error"] == true { span.failed("") } else { span.with(names::SUCCEEDED, true) });
+    }
+}
+
+/// Whether the file ends in a response that has more lines to come.
+fn is_being_written(entries: &[Entry]) -> bool {
+    const FRESH_NS: i128 = 120_000_000_000;
+    let Some(last) = entries.last().filter(|last| last.kind == Kind::Response) else { return false };
+    let is_fresh = jiff::Timestamp::now().as_nanosecond() - i128::from(last.time_ns) < FRESH_NS;
+    match first_text(&last.message, &["stop_reason"]) {
+        Some("tool_use") => is_fresh || last.blocks("tool_use").next().is_none(),
+        Some(_) => false,
+        None => is_fresh,
     }
 }

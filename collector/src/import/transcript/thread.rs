@@ -4,6 +4,8 @@ use backtrail_domain::Json;
 use backtrail_domain::json::{self, first_text, items};
 use serde_json::json;
 
+const INTERRUPTED: &str = "[Request interrupted";
+
 #[derive(Default)]
 pub(super) struct Thread {
     /// For a sub-agent, the id of the tool call that started it, where the files say.
@@ -39,7 +41,7 @@ impl Entry {
     pub(super) fn read(mut line: Json, time_ns: u64) -> Option<Self> {
         let mut message = line["message"].take();
         let has_result = items(&message["content"]).iter().any(|block| block["type"] == "tool_result");
-        let is_interruption = text_of(&message).starts_with("[Request interrupted");
+        let is_interruption = text_of(&message).starts_with(INTERRUPTED);
         let kind = match line["type"].as_str()? {
             "user" if has_result || is_interruption || line["isMeta"] == true || line["isCompactSummary"] == true => {
                 Kind::Input
@@ -78,6 +80,10 @@ impl Entry {
     /// The lines of one response share this.
     pub(super) fn response_id(&self) -> &str {
         first_text(&self.message, &["id"]).unwrap_or(&self.id)
+    }
+
+    pub(super) fn is_interruption(&self) -> bool {
+        self.kind == Kind::Input && self.text().starts_with(INTERRUPTED)
     }
 
     pub(super) fn text(&self) -> String {

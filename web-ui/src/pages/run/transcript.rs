@@ -143,9 +143,9 @@ impl<'a> Transcript<'a> {
         view! {
             <div class="call" class:failed=step.error().is_some() class:wide=self.turns.contains_key(&Some(step.number))>
                 {self.heading(step, String::new())}
-                {call.and_then(|call| call.arguments.as_ref()).map(|arguments| clip.value(arguments))}
+                {call.and_then(|call| call.arguments.as_ref()).map(|arguments| clip.brief_value(arguments))}
                 {inner}
-                {result.map_or_else(|| self.error(step), |result| Some(view! { <div class="label">{if step.error().is_some() { "Failed" } else { "Result" }}</div>{clip.value(result)} }.into_any()))}
+                {result.map_or_else(|| self.error(step), |result| Some(view! { <div class="label">{if step.error().is_some() { "Failed" } else { "Result" }}</div>{clip.brief_value(result)} }.into_any()))}
             </div>
         }
         .into_any()
