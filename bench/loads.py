@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import json
+import random
 import subprocess
 import sys
 import time
@@ -106,7 +107,7 @@ def grpc_sender(port: int) -> Callable[[list[bytes]], object]:
 
 def history_as(dialect: str, turns: int, runs: int = 40) -> Iterator[tuple[str, bytes]]:
     """Runs that repeat their history in one JSON string, in flattened attributes or in log records."""
-    rng = workload.random.Random(1)
+    rng = random.Random(1)
     prose, field = workload.Prose(rng), workload.field
     for _ in range(runs):
         trace, now = rng.randbytes(16), workload.START_NS

@@ -8,6 +8,7 @@ With no argument it runs them all. Everything is on loopback, with default setti
 
 import json
 import os
+import random
 import sqlite3
 import statistics
 import subprocess
@@ -16,10 +17,12 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import loads
+import workload
 from server import BINARY, Server, backtrail, folder_mb, free_port
 
 REPEATS = 3
@@ -176,7 +179,7 @@ def reads(server: Server, label: str, count: int) -> None:
         "run": [f"/runs/{id}" for id in ids],
         "overview": ["/overview"] * 20,
     }
-    waits = {page: [timed(lambda path=path: server.fetch(path)) for path in paths] for page, paths in pages.items()}  # type: ignore[misc]
+    waits = {page: [timed(partial(server.fetch, path)) for path in paths] for page, paths in pages.items()}
     report(label, **{f"{page}_p95_ms": percentile_ms(seconds, 0.95) for page, seconds in waits.items()})
 
 
@@ -221,9 +224,8 @@ def search() -> None:
         runs = server.get("/api/stats")["runs"]
         terms = {"rare": "ticket0000007", "absent": "zzzqqq", "common": "ticket"}
         waits = {
-            kind: [timed(lambda term=term: server.get(f"/api/runs?q={term}")) for _ in range(7)]
-            for kind, term in terms.items()
-        }  # type: ignore[misc]
+            kind: [timed(partial(server.get, f"/api/runs?q={term}")) for _ in range(7)] for kind, term in terms.items()
+        }
         report(
             "search",
             runs=runs,
@@ -246,8 +248,8 @@ def long() -> None:
                     )
                 ),
             )
-        rng = loads.workload.random.Random(1)
-        prose, trace = loads.workload.Prose(rng), rng.randbytes(16)
+        rng = random.Random(1)
+        prose, trace = workload.Prose(rng), rng.randbytes(16)
         calls = (
             {
                 "gen_ai.operation.name": "execute_tool",
@@ -258,10 +260,9 @@ def long() -> None:
             for _ in range(100_000)
         )
         spans = [
-            loads.workload.span(trace, rng.randbytes(8), None, "shell", at, at + 1, call)
-            for at, call in enumerate(calls)
+            workload.span(trace, rng.randbytes(8), None, "shell", at, at + 1, call) for at, call in enumerate(calls)
         ]
-        (file := Path(data) / "steps.pb").write_bytes(loads.workload.request(spans))
+        (file := Path(data) / "steps.pb").write_bytes(workload.request(spans))
         report(
             "100,000 tool steps read and judged",
             seconds=timed(lambda: subprocess.check_output([BINARY, "show", file, "--json"])),

@@ -54,7 +54,7 @@ fn every_run_matches_its_ground_truth() {
         }
         assert_eq!(run.summary.findings.is_empty(), !folder.ends_with("loop"), "{folder:?}");
         assert!(run.summary.replay.possible, "{folder:?}");
-        let delegated = run.steps.iter().any(|step| step.name() == "ask_refund_agent");
+        let delegated = run.steps.iter().any(|step| ["ask_refund_agent", "refund_agent"].contains(&step.name()));
         assert_eq!(run.steps.iter().any(|step| step.inside.is_some()), delegated, "{folder:?}");
     }
 }

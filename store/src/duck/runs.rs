@@ -203,13 +203,19 @@ pub(super) fn one(connection: &Connection, id: TraceId) -> Result<Option<Summary
 }
 
 pub(super) fn find(connection: &Connection, prefix: &str) -> Result<Vec<TraceId>> {
-    let bound = |digit: &str| {
-        u128::from_str_radix(&format!("{prefix}{}", digit.repeat(32usize.checked_sub(prefix.len())?)), 16).ok()
-    };
-    let Some((least, most)) = bound("0").zip(bound("f")) else { return Ok(Vec::new()) };
-    rows(connection, &format!("SELECT id FROM runs WHERE id BETWEEN '{least}' AND '{most}' LIMIT 5"), [], |row| {
-        trace_id(row, 0)
-    })
+    // Failing a whole id, the start of a 64-bit one without its padding.
+    for digits in [32usize, 16] {
+        let bound = |digit: &str| {
+            u128::from_str_radix(&format!("{prefix}{}", digit.repeat(digits.checked_sub(prefix.len())?)), 16).ok()
+        };
+        let Some((least, most)) = bound("0").zip(bound("f")) else { break };
+        let sql = format!("SELECT id FROM runs WHERE id BETWEEN '{least}' AND '{most}' LIMIT 5");
+        let found = rows(connection, &sql, [], |row| trace_id(row, 0))?;
+        if !found.is_empty() {
+            return Ok(found);
+        }
+    }
+    Ok(Vec::new())
 }
 
 pub(super) fn stats(connection: &Connection) -> Result<Stats> {
