@@ -3,6 +3,9 @@
 //! Invariants: nothing here does I/O or reads a clock, and the result does not depend on the order
 //! in which records arrive. A broken trace still gives a run, with its problems listed.
 
+// Internal to the `backtrail` binary: not a stable interface.
+#![doc(hidden)]
+
 mod assemble;
 mod compare;
 mod detect;

@@ -3,6 +3,9 @@
 //! Invariant: every record reaches the store through [`Collector::ingest`], so it is redacted and
 //! deduplicated the same way whatever brought it.
 
+// Internal to the `backtrail` binary: not a stable interface.
+#![doc(hidden)]
+
 mod analyser;
 mod collector;
 pub mod import;
@@ -17,6 +20,6 @@ mod webhook;
 
 pub use collector::{Collector, Options, traces_of};
 pub use markdown::to_markdown;
-pub use receive::{Limits, Sink, is_grpc, refusal, routes};
+pub use receive::{Limits, Sink, refusal, routes};
 pub use redact::{Redaction, RedactionMode, Redactor};
 pub use retention::Retention;

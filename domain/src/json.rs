@@ -13,7 +13,7 @@ pub fn parse(text: &str) -> serde_json::Result<Json> {
 }
 
 /// Rewrites each `\uD800`-style escape that lacks its partner. Lengths and offsets stay the same.
-pub fn mend_surrogates(text: &str) -> Cow<'_, str> {
+fn mend_surrogates(text: &str) -> Cow<'_, str> {
     let unit_at = |at: usize| u16::from_str_radix(text.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
     let mut mended = Cow::Borrowed(text);
     let mut next_escape = 0;

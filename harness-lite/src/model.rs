@@ -67,7 +67,7 @@ impl Provider {
         if wire == Wire::AnthropicMessages { Self::Anthropic } else { Self::OpenAi }
     }
 
-    pub fn key_variable(self) -> String {
+    fn key_variable(self) -> String {
         format!("{}_API_KEY", self.as_str().to_uppercase())
     }
 }

@@ -36,7 +36,7 @@ impl Checkpoint {
 }
 
 /// What a program needs to start the run again: the content of `BACKTRAIL_REPLAY_INPUT`.
-pub fn replay_input(recording: &Recording) -> Json {
+pub(crate) fn replay_input(recording: &Recording) -> Json {
     let run = &recording.run;
     let prompt =
         run.steps.iter().find(|step| step.model().is_some()).map(|step| recording.prompt(step)).unwrap_or_default();

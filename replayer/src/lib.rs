@@ -4,6 +4,9 @@
 //! sent to a live model except in a fork or on a route that the user named, and the recording is
 //! never changed. New spans are given back; the caller stores them.
 
+// Internal to the `backtrail` binary: not a stable interface.
+#![doc(hidden)]
+
 mod checkpoint;
 mod conversation;
 mod harness;
@@ -15,7 +18,7 @@ mod suite;
 mod tool_server;
 mod tools;
 
-pub use checkpoint::{Checkpoint, replay_input};
+pub use checkpoint::Checkpoint;
 pub use conversation::fork_without_program;
 pub use harness::{Live, fork_harness, replay_harness};
 pub use plan::{Fork, Pacer, Plan, ReplayError};

@@ -3,6 +3,9 @@
 //! Callers use [`Read`] and [`Write`], whose comments are the contract that `tests/contract.rs`
 //! holds every back end to. No DuckDB type passes them.
 
+// Internal to the `backtrail` binary: not a stable interface.
+#![doc(hidden)]
+
 mod codec;
 mod contract;
 mod duck;

@@ -3,6 +3,9 @@
 //! Invariants: trace text is never markup, and the server runs only the models and agents that its
 //! [`Operator`] gives it, never an address or a command from a trace or a request.
 
+// Internal to the `backtrail` binary: not a stable interface.
+#![doc(hidden)]
+
 #![recursion_limit = "256"]
 
 mod api;

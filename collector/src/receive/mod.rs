@@ -74,7 +74,7 @@ pub fn routes(sink: Arc<dyn Sink>, limits: Limits) -> Router {
     })
 }
 
-pub fn is_grpc(headers: &HeaderMap) -> bool {
+fn is_grpc(headers: &HeaderMap) -> bool {
     headers.get(header::CONTENT_TYPE).is_some_and(|value| value.as_bytes().starts_with(b"application/grpc"))
 }
 

@@ -5,6 +5,7 @@ mod format;
 use std::collections::HashSet;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use backtrail_providers::Request;
@@ -15,7 +16,7 @@ use crate::agent::digest;
 use crate::command::Program;
 use crate::error::{HarnessError, Result};
 use crate::mcp::{self, Transport};
-use crate::{Agent, Definition, Durability, HttpModel, ModelFailure, Tool};
+use crate::{Agent, Definition, Durability, HttpModel, Model, ModelFailure, Tool};
 
 pub struct AgentFile {
     path: PathBuf,
@@ -43,37 +44,7 @@ impl AgentFile {
 
     /// Connects to the MCP servers, and takes the model's address and key from the environment.
     pub fn connect(&self) -> Result<Agent> {
-        self.connect_with(&|file| {
-            Ok(std::sync::Arc::new(
-                HttpModel::from_env(file.keys.model.provider)?
-                    .timeout(file.seconds(&file.keys.model.timeout_seconds, 300)?),
-            ))
-        })
-    }
-
-    /// As [`Self::connect`], with `model` in place of the provider's.
-    pub fn connect_to(&self, model: std::sync::Arc<dyn crate::Model>) -> Result<Agent> {
-        self.connect_with(&|_| Ok(model.clone()))
-    }
-
-    fn connect_with(&self, model_of: &dyn Fn(&Self) -> Result<std::sync::Arc<dyn crate::Model>>) -> Result<Agent> {
-        fn give_models(
-            file: &AgentFile,
-            agent: &mut Agent,
-            model_of: &dyn Fn(&AgentFile) -> Result<std::sync::Arc<dyn crate::Model>>,
-        ) -> Result<()> {
-            agent.model = model_of(file)?;
-            file.agents.iter().try_for_each(|inner| {
-                agent
-                    .agents
-                    .get_mut(inner.keys.name.get_ref())
-                    .map_or(Ok(()), |agent| give_models(inner, agent, model_of))
-            })
-        }
-        model_of(self)?;
-        let mut agent = self.build(true)?;
-        give_models(self, &mut agent, model_of)?;
-        Ok(agent)
+        self.build(true)
     }
 
     fn read(path: &Path, within: &[&Path]) -> Result<Self> {
@@ -115,12 +86,15 @@ impl AgentFile {
         Ok(Self { path: whole_path, text, keys, agents })
     }
 
-    /// The agent, as yet with no model.
-    fn build(&self, with_servers: bool) -> Result<Agent> {
+    /// Unless `connected`, the agent has no model and no MCP tools.
+    fn build(&self, connected: bool) -> Result<Agent> {
         let keys = &self.keys;
-        let no_model = |_: &Request| Err(ModelFailure::new(Some(400), "no model is connected"));
-        let mut agent =
-            Agent::new(keys.name.get_ref(), &keys.instructions, &keys.model.name, no_model).retries(keys.retries);
+        let timeout = self.seconds(&keys.model.timeout_seconds, 300)?;
+        let model: Arc<dyn Model> = match connected {
+            true => Arc::new(HttpModel::from_env(keys.model.provider)?.timeout(timeout)),
+            false => Arc::new(|_: &Request| Err(ModelFailure::new(Some(400), "no model is connected"))),
+        };
+        let mut agent = Agent::new(keys.name.get_ref(), &keys.instructions, &keys.model.name, model).retries(keys.retries);
         self.set_policies(&mut agent.definition)?;
         let mut names = HashSet::from(["read_output".to_owned()]);
         let mut claim = |name: &str, span: Range<usize>| {
@@ -170,11 +144,11 @@ impl AgentFile {
         }
         for (listed, file) in keys.agents.iter().zip(&self.agents) {
             claim(file.keys.name.get_ref(), listed.file.span())?;
-            agent = agent.sub_agent(&listed.description, file.build(with_servers)?);
+            agent = agent.sub_agent(&listed.description, file.build(connected)?);
         }
         for server in &keys.mcp_servers {
             let transport = self.transport(server)?;
-            for tool in if with_servers { self.tools_of(server, transport)? } else { Vec::new() } {
+            for tool in if connected { self.tools_of(server, transport)? } else { Vec::new() } {
                 claim(&tool.definition.name, server.name.span())?;
                 agent = agent.tool(tool);
             }
@@ -198,7 +172,6 @@ impl AgentFile {
 
     fn set_policies(&self, definition: &mut Definition) -> Result<()> {
         let keys = &self.keys;
-        self.seconds(&keys.model.timeout_seconds, 0)?;
         *definition = Definition {
             provider: keys.model.provider,
             max_output_tokens: keys.model.max_output_tokens,

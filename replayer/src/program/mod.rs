@@ -20,7 +20,8 @@ use wait_timeout::ChildExt;
 
 use self::server::Shared;
 use self::session::Session;
-use crate::{Plan, ReplayError, Replayed, replay_input};
+use crate::checkpoint::replay_input;
+use crate::{Plan, ReplayError, Replayed};
 
 const DUMMY_KEY: &str = "backtrail-replay-no-key";
 /// Replaced where set, so that a program with a fixed base URL fails rather than spends.
