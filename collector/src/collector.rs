@@ -7,7 +7,7 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 use backtrail_analysis::{Recording, Settings, home_of};
 use backtrail_domain::{Batch, Trace, TraceId};
 use backtrail_store::{Result, Store};
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 use tokio::sync::broadcast;
 
 use crate::analyser::{Analyser, Pace};
@@ -17,7 +17,8 @@ use crate::webhook::Webhook;
 use crate::{Redactor, Retention, Sink};
 
 /// Short enough for findings to feel live, long enough to analyse many batches at once.
-const ROUND: Duration = Duration::from_millis(250);
+const ROUND: Duration = Duration::from_millis(150);
+const LONGEST_YIELD: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 #[non_exhaustive]
@@ -33,6 +34,9 @@ pub struct Collector {
     store: Arc<dyn Store>,
     options: Options,
     analyser: Mutex<Analyser>,
+    /// How many reads wait for analysis. Ingestion yields to them, or a flood would starve them.
+    waiting_reads: Mutex<usize>,
+    reads_served: Condvar,
     recordings: Recordings,
     changes: broadcast::Sender<Arc<[TraceId]>>,
     metrics: Metrics,
@@ -47,6 +51,8 @@ impl Collector {
             store,
             options,
             analyser,
+            waiting_reads: Mutex::new(0),
+            reads_served: Condvar::new(),
             recordings: Recordings::default(),
             changes,
             metrics: Metrics::default(),
@@ -56,6 +62,7 @@ impl Collector {
     /// Redacts and stores. Returns once the records are durable, with how many were new.
     pub fn ingest(&self, mut batch: Batch) -> Result<usize> {
         let (began, received) = (Instant::now(), (batch.spans.len(), batch.logs.len()));
+        self.reads_served.wait_while_for(&mut self.waiting_reads.lock(), |reads| *reads > 0, LONGEST_YIELD);
         self.options.redactor.redact(&mut batch);
         let stored = self.store.append(traces_of(batch))?;
         self.metrics.ingested(received, stored, began.elapsed());
@@ -67,7 +74,11 @@ impl Collector {
     /// If analysis cannot be saved, as on a full disk, the runs saved so far can still be read.
     pub fn settled(&self) -> &dyn Store {
         let version = self.store.version();
-        if let Err(error) = self.analyser.lock().catch_up(version) {
+        *self.waiting_reads.lock() += 1;
+        let caught_up = self.analyser.lock().catch_up(version);
+        *self.waiting_reads.lock() -= 1;
+        self.reads_served.notify_all();
+        if let Err(error) = caught_up {
             tracing::warn!(%error, "analysis is behind");
         }
         &*self.store

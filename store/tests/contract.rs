@@ -195,6 +195,30 @@ fn search_finds_text_in_any_case_script_or_escaping() {
 }
 
 #[test]
+fn search_pages_in_order_through_many_runs() {
+    let store = DuckStore::in_memory().unwrap();
+    let named = |number: u64| number.to_string();
+    let content = |number| if number % 100 == 0 { "needle" } else { "hay" };
+    store
+        .append(
+            (0..900)
+                .map(|number| trace(&named(number), vec![span(&named(number), 0).with("said", content(number))]))
+                .collect(),
+        )
+        .unwrap();
+    let analysed = |number| {
+        let mut summary = Summary::new(id(&named(number)));
+        (summary.is_agent_run, summary.name, summary.start_unix_ms) = (true, named(number), number);
+        Analysed { summary, version: 1, review_at_ns: None }
+    };
+    store.save(&Vec::from_iter((0..900).map(analysed)), "one", 1).unwrap();
+    assert_eq!(
+        names(&store, |query| (query.text, query.limit) = (Some("needle".into()), 7)),
+        [800, 700, 600, 500, 400, 300, 200].map(named)
+    );
+}
+
+#[test]
 fn deletion_spares_pins_and_what_other_runs_share() {
     each_back_end(|store| {
         let shared = "the same long system prompt, ".repeat(20);

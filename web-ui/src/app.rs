@@ -53,6 +53,11 @@ pub fn router(app: Arc<App>) -> Router {
         .layer(axum::middleware::from_fn_with_state(app, guard::check))
 }
 
+fn no_such_run(name: &str) -> Failure {
+    let hint = "give a run's id, a prefix of it, or `last`; `backtrail runs` lists them";
+    Failure::not_found(format!("no run is named {:?}", backtrail_domain::text::clip(name, 80)), hint)
+}
+
 impl App {
     pub fn new(collector: Arc<Collector>, harness: Harness) -> Self {
         let (access, limits, sql) = Default::default();
@@ -94,10 +99,7 @@ impl App {
         let is_hex = !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_hexdigit());
         match if is_hex { store.find(name)? } else { Vec::new() }.as_slice() {
             [only] => Ok(*only),
-            [] => Err(Failure::not_found(
-                format!("no run is named {:?}", backtrail_domain::text::clip(name, 80)),
-                "give a run's id, a prefix of it, or `last`; `backtrail runs` lists them",
-            )),
+            [] => Err(no_such_run(name)),
             several => {
                 let listed: Vec<_> = several.iter().map(ToString::to_string).collect();
                 Err(Failure::bad_request(
@@ -109,8 +111,7 @@ impl App {
     }
 
     pub(crate) fn recording(&self, name: &str) -> Result<Arc<Recording>> {
-        self.collector
-            .recording(self.resolve(name)?)?
-            .ok_or_else(|| Failure::not_found("the run was just deleted", "go back to the list of runs"))
+        let id = name.parse().or_else(|_| self.resolve(name))?;
+        self.collector.recording(id)?.ok_or_else(|| no_such_run(name))
     }
 }

@@ -5,7 +5,6 @@
 
 // Internal to the `backtrail` binary: not a stable interface.
 #![doc(hidden)]
-
 #![recursion_limit = "256"]
 
 mod api;

@@ -177,7 +177,9 @@ impl<E, F: FnMut(Batch) -> Result<(), E>> Importer<F> {
                 .iter()
                 .any(|key| memchr::memmem::find(&bytes[..bytes.len().min(200)], key).is_some());
             match bad_json {
-                Some(problem) if looks_like_ours || named && bytes.starts_with(b"{") => self.report.problems.push(problem),
+                Some(problem) if looks_like_ours || named && bytes.starts_with(b"{") => {
+                    self.report.problems.push(problem)
+                }
                 _ if bytes.is_empty() && named => self.problem(name, None, "the file is empty"),
                 _ if named || name.ends_with(".pb") => self.problem(name, None, format!("not {FORMATS}, or cut short")),
                 _ => self.report.skipped.push(name.to_owned()),

@@ -94,7 +94,8 @@ impl AgentFile {
             true => Arc::new(HttpModel::from_env(keys.model.provider)?.timeout(timeout)),
             false => Arc::new(|_: &Request| Err(ModelFailure::new(Some(400), "no model is connected"))),
         };
-        let mut agent = Agent::new(keys.name.get_ref(), &keys.instructions, &keys.model.name, model).retries(keys.retries);
+        let mut agent =
+            Agent::new(keys.name.get_ref(), &keys.instructions, &keys.model.name, model).retries(keys.retries);
         self.set_policies(&mut agent.definition)?;
         let mut names = HashSet::from(["read_output".to_owned()]);
         let mut claim = |name: &str, span: Range<usize>| {

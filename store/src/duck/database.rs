@@ -24,7 +24,7 @@ impl Database {
     /// In memory when there is no file.
     pub(super) fn open(file: Option<&Path>) -> Result<Self> {
         // The store's statements are small, and handing them to other threads costs more than it saves.
-        let root = instance("128MB", 1)?;
+        let root = instance("192MB", 1)?;
         match file {
             Some(file) => attach(&root, file)?,
             None => root.execute_batch("ATTACH ':memory:' AS store").or_failed()?,

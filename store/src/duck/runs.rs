@@ -2,7 +2,7 @@
 
 use backtrail_domain::{Cursor, LinkKind, Page, RunQuery, SortKey, Stats, Summary, TraceId};
 use duckdb::{Connection, params, params_from_iter};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::chunks;
 use super::database::Database;
@@ -159,7 +159,7 @@ pub(super) fn page(database: &Database, query: &RunQuery) -> Result<Page> {
 /// Looks through runs in the query's order until enough pass, on two threads.
 fn search(database: &Database, query: &RunQuery, filter: &ContentFilter, wanted: usize) -> Result<Vec<Place>> {
     const GROUP: usize = 256;
-    let passing = |group: &[Place]| -> Result<Vec<Place>> {
+    let passing = |group: &[Place], is_in_order: bool| -> Result<Vec<Place>> {
         let keys: Vec<_> = group.iter().map(|place| place.key).collect();
         let mut bodies: HashMap<u64, Vec<_>> = HashMap::default();
         for chunk in database.with(|connection| chunks::of_keys(connection, &keys, 0))? {
@@ -168,27 +168,31 @@ fn search(database: &Database, query: &RunQuery, filter: &ContentFilter, wanted:
         let check = |place: &Place| {
             filter.passes(place.id, &bodies.remove(&place.key)?).map(|passes| passes.then_some(*place)).transpose()
         };
-        group.iter().filter_map(check).take(wanted).collect()
+        group.iter().filter_map(check).take(if is_in_order { wanted } else { GROUP }).collect()
     };
-    let (mut found, mut after, mut block) = (Vec::new(), query.after, 2 * GROUP);
+    let (mut found, mut after, mut block) = (Vec::new(), query.after, GROUP);
     loop {
         let candidates = database.with(|connection| places(connection, query, after, block))?;
-        for pair in candidates.chunks(2 * GROUP) {
-            let (first, second) = pair.split_at(pair.len() / 2);
-            std::thread::scope(|scope| -> Result<()> {
-                let later = scope.spawn(|| passing(second));
-                found.extend(passing(first)?);
-                found.extend(later.join().unwrap_or(Err(StoreError::Damaged))?);
-                Ok(())
-            })?;
-            if found.len() >= wanted {
-                return Ok(found);
-            }
+        // Common text is found in the first block. Later ones are read in the order of the file.
+        let (mut by_key, is_first) = (candidates.clone(), block == GROUP);
+        if !is_first {
+            by_key.sort_unstable_by_key(|place| place.key);
         }
-        if candidates.len() < block {
+        let scan =
+            |half: &[Place]| half.chunks(GROUP).map(|group| passing(group, is_first)).collect::<Result<Vec<_>>>();
+        let (first, second) = by_key.split_at(by_key.len() / 2);
+        let [first, second] = std::thread::scope(|scope| {
+            let later = scope.spawn(|| scan(second));
+            [scan(first), later.join().unwrap_or(Err(StoreError::Damaged))]
+        });
+        let passed: HashSet<_> = first?.into_iter().chain(second?).flatten().map(|place| place.key).collect();
+        found.extend(candidates.iter().filter(|place| passed.contains(&place.key)));
+        if found.len() >= wanted || candidates.len() < block {
             return Ok(found);
         }
-        (after, block) = (candidates.last().map(|place| place.cursor), 64 * GROUP);
+        // The fewer that pass, the further the next block must reach.
+        let reach = if passed.is_empty() { 32 * GROUP } else { 2 * block * wanted / found.len() };
+        (after, block) = (candidates.last().map(|place| place.cursor), reach.clamp(2 * GROUP, 32 * GROUP));
     }
 }
 
