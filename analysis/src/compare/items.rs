@@ -63,6 +63,12 @@ pub(crate) fn items(messages: &[Message]) -> Vec<Item<'_>> {
     found
 }
 
+/// The places of the assistant texts that lead into a tool call.
+pub(super) fn words_before_calls(items: &[Item]) -> Vec<usize> {
+    let leads_in = |at: &usize| matches!(items[*at..], [Item::Text(Role::Assistant, _), Item::Call { .. }, ..]);
+    (0..items.len()).filter(leads_in).collect()
+}
+
 impl Item<'_> {
     pub(super) fn describe(&self) -> String {
         match self {

@@ -11,6 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use backtrail_domain::{Json, Prompt, Role, ToolSpec, json};
 use serde::Serialize;
 
+use self::items::words_before_calls;
 pub(crate) use self::items::{Item, items};
 pub(crate) use self::values::Matcher;
 pub use self::values::Rule;
@@ -138,7 +139,14 @@ impl Check<'_> {
         if recorded.messages.is_none() {
             return self.unchecked("input messages");
         }
-        let (old, new) = (items(recorded.split_instructions().1), items(sent.split_instructions().1));
+        let (old, mut new) = (items(recorded.split_instructions().1), items(sent.split_instructions().1));
+        // Some senders record an earlier answer's calls and drop the words that came with them.
+        if words_before_calls(&old).is_empty() {
+            for at in words_before_calls(&new).into_iter().rev() {
+                new.remove(at);
+                self.unchecked("the model's words beside its earlier tool calls");
+            }
+        }
         let mut first = None;
         for at in 0..old.len().max(new.len()) {
             let difference = self.item(at, old.get(at), new.get(at));

@@ -32,6 +32,20 @@ fn equivalences_are_named_when_used() {
 }
 
 #[test]
+fn words_beside_a_call_are_unchecked_only_where_the_sender_dropped_them() {
+    let saying = |words: Option<&str>| {
+        let call = json!({"id": "c", "function": {"name": "lookup", "arguments": "{}"}});
+        shapes::prompt(&json!([{"role": "assistant", "content": words, "tool_calls": [call]}]))
+    };
+    let dropped = compare_prompts(&saying(None), &saying(Some("Let me look.")), &[]);
+    assert_eq!(dropped.difference, None);
+    assert!(dropped.unchecked.contains("the model's words beside its earlier tool calls"));
+    for sent in [None, Some("Let me see.")] {
+        assert!(compare_prompts(&saying(Some("Let me look.")), &saying(sent), &[]).difference.is_some(), "{sent:?}");
+    }
+}
+
+#[test]
 fn real_changes_are_differences() {
     for (recorded, sent) in [
         (r#"{"paid": 1}"#, r#"{"owed": 1}"#),
