@@ -1,6 +1,7 @@
 //! The JSON that Jaeger's UI downloads and its query API returns.
 
 use std::collections::HashMap;
+use std::error::Error;
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -32,7 +33,11 @@ pub(super) fn read(document: &Json) -> Decoded {
     decoded
 }
 
-fn read_span(trace: &Json, sent: &Json, origins: &mut HashMap<[String; 3], Arc<Origin>>) -> Result<Span, InvalidId> {
+fn read_span(
+    trace: &Json,
+    sent: &Json,
+    origins: &mut HashMap<[String; 3], Arc<Origin>>,
+) -> Result<Span, Box<dyn Error>> {
     let (trace_id, span_id): (TraceId, SpanId) = (id(&sent["traceID"], 32)?, id(&sent["spanID"], 16)?);
     let mut attributes = tags(&sent["tags"]);
     // Jaeger keeps as tags what OTLP has fields for.
@@ -50,9 +55,10 @@ fn read_span(trace: &Json, sent: &Json, origins: &mut HashMap<[String; 3], Arc<O
         origin.scope.version = version;
         Arc::new(origin)
     });
-    let start_ns = nanoseconds(&sent["startTime"]);
+    let time = |field| nanoseconds(&sent[field]).ok_or(format!("set {field} to a number of microseconds"));
+    let start_ns = time("startTime")?;
     let mut span = Span::new(origin.clone(), trace_id, span_id, sent["operationName"].as_str().unwrap_or_default())
-        .during(start_ns, start_ns.saturating_add(nanoseconds(&sent["duration"])));
+        .during(start_ns, start_ns.saturating_add(time("duration")?));
     span.attributes = attributes;
     span.kind = ["internal", "server", "client", "producer", "consumer"]
         .iter()
@@ -87,7 +93,7 @@ fn read_span(trace: &Json, sent: &Json, origins: &mut HashMap<[String; 3], Arc<O
 fn event(log: &Json) -> Event {
     let mut attributes = tags(&log["fields"]);
     Event {
-        time_ns: nanoseconds(&log["timestamp"]),
+        time_ns: nanoseconds(&log["timestamp"]).unwrap_or_default(),
         name: take(&mut attributes, &["event"]),
         attributes,
         dropped_attributes: 0,
@@ -99,11 +105,15 @@ fn id<T: FromStr<Err = InvalidId>>(value: &Json, digits: usize) -> Result<T, Inv
     format!("{:0>digits$}", value.as_str().unwrap_or_default()).parse()
 }
 
-fn nanoseconds(microseconds: &Json) -> u64 {
-    json::plain(microseconds)
-        .parse()
-        .unwrap_or_else(|_| microseconds.as_f64().unwrap_or(0.0) as u64)
-        .saturating_mul(1000)
+/// A time that is left out is 0, as in OTLP. One that is not a time is `None`.
+fn nanoseconds(microseconds: &Json) -> Option<u64> {
+    if microseconds.is_null() {
+        return Some(0);
+    }
+    let text = json::plain(microseconds);
+    let fractional =
+        || text.parse::<f64>().ok().filter(|time| time.is_finite() && *time >= 0.0).map(|time| time as u64);
+    Some(text.parse().ok().or_else(fractional)?.saturating_mul(1000))
 }
 
 fn tags(list: &Json) -> Attributes {

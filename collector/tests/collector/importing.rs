@@ -61,6 +61,18 @@ fn the_deepest_value_that_protobuf_carries_exports_and_imports() {
 }
 
 #[test]
+fn a_jaeger_span_with_a_bad_time_is_reported_and_the_rest_kept() {
+    for (field, bad) in [("startTime", json!("yesterday")), ("startTime", json!(-1)), ("duration", json!("5ms"))] {
+        let span = |id: &str| json!({"traceID": "abc", "spanID": id, "startTime": 7.5, "duration": "5"});
+        let mut broken = span("2");
+        broken[field] = bad;
+        let (read, report) = read_bytes(json!({"data": [{"spans": [span("1"), broken]}]}).to_string().as_bytes());
+        assert_eq!(Vec::from_iter(read.spans.iter().map(|span| (span.start_ns, span.duration_ns()))), [(7000, 5000)]);
+        assert!(report.problems[0].to_string().contains(field), "{:?}", report.problems);
+    }
+}
+
+#[test]
 fn jaeger_tags_become_fields_again() {
     let tag = |key: &str, kind: &str, value: serde_json::Value| json!({"key": key, "type": kind, "value": value});
     let span = json!({
