@@ -18,7 +18,11 @@ function inBrowser(name, [command, ...flags], walk) {
   });
 }
 
-const shows = (page, selector, text) => page.locator(selector, { hasText: text }).first().waitFor();
+/** Playwright finds text before the page is drawn, which is sooner than anyone could press a key. */
+async function shows(page, selector, text) {
+  await page.locator(selector, { hasText: text }).first().waitFor();
+  await page.waitForLoadState();
+}
 const range = (from, to) => Array.from({ length: to - from }, (_, at) => from + at);
 
 inBrowser('find the stalled run, jump to its onset, fork it and read the diff', ['demo'], async (page) => {
@@ -86,6 +90,7 @@ inBrowser('an empty store takes a file, and runs grow in place', ['serve'], asyn
   await shows(page, '.runs', 'desk');
   await send(range(1, 400).map((number) => toolSpan(0, number, `page ${number}`)));
   await page.locator('tr', { hasText: 'Running' }).getByRole('link').click();
+  await shows(page, '.row', 'read');
   await page.locator('#tree').evaluate((tree) => tree.scrollTo(0, 8000));
   await page.locator('[data-select="step=295"]').click();
   await shows(page, '#detail', 'page 295');

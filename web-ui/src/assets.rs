@@ -29,6 +29,19 @@ const FILES: [(&str, &str, &str); 10] = [
     ("tree.js", SCRIPT, include_str!("../assets/tree.js")),
 ];
 
+/// What every page's head loads. Nothing is drawn until the scripts have run, since a click or a key
+/// before that would be lost; the modules are therefore all asked for at once.
+pub(crate) static HEAD: LazyLock<String> = LazyLock::new(|| {
+    let tags = FILES.map(|(name, ..)| match name {
+        "style.css" => format!(r#"<link rel="stylesheet" href="/assets/{name}">"#),
+        "icon.svg" => format!(r#"<link rel="icon" href="/assets/{name}">"#),
+        "theme.js" => format!(r#"<script src="/assets/{name}"></script>"#),
+        "main.js" => format!(r#"<script type="module" blocking="render" src="/assets/{name}"></script>"#),
+        _ => format!(r#"<link rel="modulepreload" href="/assets/{name}">"#),
+    });
+    tags.concat()
+});
+
 /// The policy of a page that carries its style inside it and runs no script.
 pub(crate) static INLINE_POLICY: LazyLock<String> = LazyLock::new(|| {
     format!(

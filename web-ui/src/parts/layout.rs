@@ -4,7 +4,7 @@ use axum::response::{Html, IntoResponse, Response};
 use leptos::prelude::*;
 
 use super::list;
-use crate::assets::{ICON, INLINE_POLICY, STYLE};
+use crate::assets::{HEAD, ICON, INLINE_POLICY, STYLE};
 
 const SECTIONS: [(&str, &str); 5] = [
     ("/", "Runs"),
@@ -28,7 +28,6 @@ pub(crate) fn page(title: &str, section: &str, content: AnyView) -> Response {
         view! { <a href=address aria-current=(name == section).then_some("page")>{name}</a> }.into_any()
     });
     let keys = KEYS.map(|(key, does)| view! { <dt><kbd>{key}</kbd></dt><dd>{does}</dd> }.into_any());
-    let head = r#"<link rel="icon" href="/assets/icon.svg"><link rel="stylesheet" href="/assets/style.css"><script src="/assets/theme.js"></script><script type="module" src="/assets/main.js"></script>"#;
     let body = view! {
         <a class="skip" href="#main">"Skip to content"</a>
         <header class="top">
@@ -45,7 +44,7 @@ pub(crate) fn page(title: &str, section: &str, content: AnyView) -> Response {
         </dialog>
         <div id="toast" role="status"></div>
     };
-    Html(document(title, head, body.into_any())).into_response()
+    Html(document(title, &HEAD, body.into_any())).into_response()
 }
 
 /// A page that loads nothing.
