@@ -17,8 +17,32 @@ fn desk_with(model: &Desk, tool_keys: &str) -> Desk {
     desk
 }
 
-/// Gives, for each crash, the payments made before any person spoke and whether one had to.
-fn drill(tool_keys: &str, durability: &str) -> Vec<(usize, bool)> {
+#[derive(Debug)]
+struct Crash {
+    /// The journal had the payment's intent and not its outcome.
+    was_ambiguous: bool,
+    needed_a_person: bool,
+    /// Made before any person spoke.
+    payments: usize,
+}
+
+impl Crash {
+    fn paid_once_unaided(&self) -> bool {
+        self.payments == 1 && !self.needed_a_person
+    }
+}
+
+fn is_ambiguous(desk: &Desk) -> bool {
+    let journals = files_in(&desk.path("data/journals"))
+        .into_iter()
+        .filter(|file| file.extension().is_some_and(|end| end == "jsonl"));
+    let text: String = journals.map(|file| std::fs::read_to_string(file).unwrap()).collect();
+    let records = || text.lines().map(backtrail_domain::json::decode);
+    let has = |kind: &str| records().any(|record| record["type"] == kind && record["call"]["name"] == "issue_refund");
+    has("tool_intended") && !has("tool_finished")
+}
+
+fn drill(tool_keys: &str, durability: &str) -> Vec<Crash> {
     let mut with_model = Desk::new();
     let (_model, mut outcomes) = (with_model.model(), Vec::new());
     let crashes = ["before", "after"]
@@ -32,10 +56,11 @@ fn drill(tool_keys: &str, durability: &str) -> Vec<(usize, bool)> {
             assert_eq!(first.status, Some(0), "{first:?}");
             return outcomes;
         }
+        let was_ambiguous = is_ambiguous(&desk);
         let payments = || desk.read("ledger.jsonl").lines().count();
         let second =
             desk.run(if number % 2 == 0 && first.err.starts_with("run ") { &["resume", "last"] } else { &JOB });
-        outcomes.push((payments(), second.status == Some(3)));
+        outcomes.push(Crash { was_ambiguous, needed_a_person: second.status == Some(3), payments: payments() });
         if second.status == Some(3) {
             assert_eq!(desk.json(&["show", "last"])["outcome"], "uncertain");
             desk.expect(0, &["reconcile", "last", if payments() == 1 { "--happened=R-1" } else { "--not-happened" }]);
@@ -58,17 +83,19 @@ const PLAIN: &str = "command = ['python3', 'receiver.py', 'pay']";
 #[test]
 fn an_idempotent_receiver_is_paid_exactly_once() {
     let outcomes = drill("", "sync");
-    assert!(outcomes.len() > 10 && outcomes.iter().all(|outcome| *outcome == (1, false)), "{outcomes:?}");
+    assert!(outcomes.len() > 10 && outcomes.iter().all(Crash::paid_once_unaided), "{outcomes:?}");
 }
 
 #[test]
 fn a_plain_receiver_is_never_paid_twice_and_doubt_is_told() {
-    // In `exit` mode, every crash between the intent and the end loses the outcome.
-    for (durability, doubts) in [("sync", 3..=3), ("exit", 4..=9)] {
-        let outcomes = drill(PLAIN, durability);
-        assert_eq!(outcomes[..2], [(0, true), (1, true)]);
-        assert!(outcomes.iter().all(|(payments, doubted)| *payments == 1 || *doubted));
-        assert!(doubts.contains(&outcomes.iter().filter(|(_, doubted)| *doubted).count()), "{outcomes:?}");
+    for durability in ["sync", "exit"] {
+        let crashes = drill(PLAIN, durability);
+        let in_mid_tool: Vec<_> = crashes[..2].iter().map(|crash| (crash.payments, crash.was_ambiguous)).collect();
+        assert_eq!(in_mid_tool, [(0, true), (1, true)]);
+        for crash in &crashes {
+            assert_eq!(crash.needed_a_person, crash.was_ambiguous, "{durability}: {crashes:?}");
+            assert!(crash.payments == 1 || crash.payments == 0 && crash.needed_a_person, "{durability}: {crashes:?}");
+        }
     }
 }
 
@@ -77,7 +104,7 @@ fn a_lookup_settles_every_doubt() {
     assert!(
         drill(&format!("{PLAIN}\nlookup = ['python3', 'receiver.py', 'lookup']"), "async")
             .iter()
-            .all(|outcome| *outcome == (1, false))
+            .all(Crash::paid_once_unaided)
     );
 }
 
