@@ -19,6 +19,8 @@ use crate::webhook::Webhook;
 const GROUP: usize = 256;
 /// Unfinished runs stay in memory within these bounds, so that a new batch costs only its own spans.
 const MOST_HELD_BYTES: usize = 160 << 20;
+/// A larger run is freed on another thread, so that no read waits for that.
+const SLOW_TO_FREE_BYTES: usize = 8 << 20;
 const HELD_FOR: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -170,10 +172,13 @@ impl Analyser {
                 runs.push(unreadable(id, "Backtrail failed to analyse this trace; please report it"));
                 continue;
             };
+            runs.push(Analysed { summary: run.summary, version, review_at_ns: run.review_at_ns });
             if run.review_at_ns.is_some() {
                 self.held.insert(id, held);
+            } else if held.tail.weight_bytes() > SLOW_TO_FREE_BYTES {
+                let steps = run.steps;
+                drop(std::thread::Builder::new().spawn(move || drop((held, steps))));
             }
-            runs.push(Analysed { summary: run.summary, version, review_at_ns: run.review_at_ns });
         }
         Ok(runs)
     }

@@ -17,7 +17,7 @@ use crate::webhook::Webhook;
 use crate::{Redactor, Retention, Sink};
 
 /// Short enough for findings to feel live, long enough to analyse many batches at once.
-const ROUND: Duration = Duration::from_millis(150);
+const ROUND: Duration = Duration::from_millis(75);
 const LONGEST_YIELD: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
@@ -142,10 +142,10 @@ impl Collector {
 }
 
 fn work(collector: &Weak<Collector>) {
-    const ROUNDS_BETWEEN_REVIEWS: u32 = 4;
+    const ROUNDS_BETWEEN_REVIEWS: u32 = 8;
     let (mut retention, mut is_rebuilding) = (crate::retention::Schedule::default(), false);
     for round in 0u32.. {
-        std::thread::sleep(if is_rebuilding { ROUND / 30 } else { ROUND });
+        std::thread::sleep(if is_rebuilding { ROUND / 10 } else { ROUND });
         let Some(collector) = collector.upgrade() else { return };
         let mut analyser = collector.analyser.lock();
         let mut outcome = analyser.round(Pace::Leisurely);

@@ -7,6 +7,7 @@
 mod finding;
 mod id;
 pub mod json;
+mod key;
 mod message;
 pub mod names;
 mod note;
@@ -20,6 +21,7 @@ mod value;
 
 pub use finding::{Finding, FindingKind};
 pub use id::{InvalidId, SpanId, TraceId};
+pub use key::Key;
 pub use message::{Message, ModelError, Part, Prompt, Reply, Role, ToolRequest, ToolResult, ToolSpec, Usage};
 pub use note::{Mark, Note};
 pub use overview::{Overview, Tally};

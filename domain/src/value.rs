@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
-use crate::Json;
+use crate::{Json, Key};
 
 /// A string that may be made of shared pieces.
 ///
@@ -16,6 +16,9 @@ pub struct Text(Repr);
 #[derive(Clone)]
 enum Repr {
     Whole(Box<str>),
+    /// Long, and so not copied when cloned.
+    Shared(Arc<Box<str>>),
+    Piece(Arc<str>),
     Pieces(Box<[Arc<str>]>),
 }
 
@@ -24,9 +27,16 @@ impl Text {
         Self(Repr::Pieces(pieces.into()))
     }
 
+    pub fn from_piece(piece: Arc<str>) -> Self {
+        Self(Repr::Piece(piece))
+    }
+
+    #[inline]
     pub fn joined(&self) -> Cow<'_, str> {
         match &self.0 {
             Repr::Whole(text) => Cow::Borrowed(text),
+            Repr::Shared(text) => Cow::Borrowed(text),
+            Repr::Piece(text) => Cow::Borrowed(text),
             Repr::Pieces(pieces) => match &**pieces {
                 [only] => Cow::Borrowed(only),
                 _ => Cow::Owned(pieces.concat()),
@@ -37,6 +47,8 @@ impl Text {
     pub fn pieces(&self) -> impl DoubleEndedIterator<Item = &str> {
         let (whole, pieces) = match &self.0 {
             Repr::Whole(text) => (Some(&**text), &[][..]),
+            Repr::Shared(text) => (Some(&***text), &[][..]),
+            Repr::Piece(text) => (Some(&**text), &[][..]),
             Repr::Pieces(pieces) => (None, &**pieces),
         };
         whole.into_iter().chain(pieces.iter().map(|piece| &**piece))
@@ -49,7 +61,9 @@ impl Text {
 
 impl<T: Into<Box<str>>> From<T> for Text {
     fn from(text: T) -> Self {
-        Self(Repr::Whole(text.into()))
+        const LONG: usize = 256;
+        let text = text.into();
+        Self(if text.len() < LONG { Repr::Whole(text) } else { Repr::Shared(Arc::new(text)) })
     }
 }
 
@@ -146,11 +160,12 @@ impl From<bool> for Value {
 
 /// Keys and values in the order sent, repeats included.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Attributes(pub Vec<(String, Value)>);
+pub struct Attributes(pub Vec<(Key, Value)>);
 
 impl Attributes {
+    #[inline]
     pub fn get(&self, key: &str) -> Option<&Value> {
-        self.0.iter().find(|(name, _)| name == key).map(|(_, value)| value)
+        self.0.iter().find(|(name, _)| name.as_str() == key).map(|(_, value)| value)
     }
 
     pub fn text(&self, key: &str) -> Option<Cow<'_, str>> {
@@ -158,7 +173,7 @@ impl Attributes {
     }
 
     pub fn push(&mut self, key: &str, value: impl Into<Value>) {
-        self.0.push((key.to_owned(), value.into()));
+        self.0.push((key.into(), value.into()));
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Value)> {
@@ -172,6 +187,6 @@ impl Attributes {
 
 impl<const N: usize> From<[(&str, Value); N]> for Attributes {
     fn from(pairs: [(&str, Value); N]) -> Self {
-        Self(pairs.into_iter().map(|(key, value)| (key.to_owned(), value)).collect())
+        Self(pairs.into_iter().map(|(key, value)| (key.into(), value)).collect())
     }
 }

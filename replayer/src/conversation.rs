@@ -68,7 +68,7 @@ pub fn fork_without_program(recording: &Recording, live: &Live, plan: &Plan) -> 
     for (_, value) in spans
         .iter_mut()
         .flat_map(|span| &mut span.attributes.0)
-        .filter(|(key, _)| key == backtrail_domain::names::MAX_TURNS)
+        .filter(|(key, _)| key.as_str() == backtrail_domain::names::MAX_TURNS)
     {
         *value = (cap.max(turns_kept + 1) as u64).into();
     }

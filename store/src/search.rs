@@ -5,12 +5,15 @@
 use backtrail_domain::{Attributes, RunQuery, Trace, TraceId, Value, json};
 use regex::bytes::Regex;
 
-use crate::codec::{CUTS_BESIDE, Decoder, decompress};
+use crate::codec::{CUTS_BESIDE, Decoder, decompress, decompress_into, may_hold};
 use crate::{Result, StoreError};
+
+/// Which of a filter's fragments have been seen in a trace.
+pub(crate) type Sighting = [bool; 2];
 
 pub(crate) struct ContentFilter<'a> {
     /// Each is somewhere in the chunks of a trace that passes.
-    fragments: Vec<Regex>,
+    fragments: Vec<(&'a str, Regex)>,
     text: Option<Regex>,
     attribute: Option<&'a (String, String)>,
 }
@@ -26,18 +29,34 @@ impl<'a> ContentFilter<'a> {
         // Numbers and flags are not stored as text.
         let stored_text = attribute.map(|(key, value)| if json::parse(value).is_ok() { key.as_str() } else { value });
         let longest = |text: &'a str| text.split(CUTS_BESIDE).max_by_key(|fragment| fragment.len()).unwrap_or_default();
-        let fragments =
-            text.into_iter().chain(stored_text).map(|text| pattern(longest(text))).collect::<Result<_>>()?;
+        let fragments = text
+            .into_iter()
+            .chain(stored_text)
+            .map(longest)
+            .map(|text| Ok((text, pattern(text)?)))
+            .collect::<Result<_>>()?;
         Ok(Some(Self { fragments, text: text.map(pattern).transpose()?, attribute }))
     }
 
-    pub(crate) fn passes(&self, id: TraceId, stored: &[Vec<u8>]) -> Result<bool> {
-        let chunks = stored.iter().map(|chunk| decompress(chunk)).collect::<Result<Vec<_>>>()?;
-        if !self.fragments.iter().all(|fragment| chunks.iter().any(|chunk| fragment.is_match(chunk))) {
-            return Ok(false);
+    /// Notes the fragments that one of a trace's chunks holds. `plain` is room to work in.
+    pub(crate) fn look(&self, stored: &[u8], plain: &mut Vec<u8>, sighting: &mut Sighting) -> Result<()> {
+        for ((text, pattern), seen) in self.fragments.iter().zip(sighting) {
+            if !*seen && may_hold(stored, text) {
+                decompress_into(stored, plain)?;
+                *seen = pattern.is_match(plain);
+            }
         }
+        Ok(())
+    }
+
+    pub(crate) fn is_likely(&self, sighting: Sighting) -> bool {
+        sighting.iter().take(self.fragments.len()).all(|seen| *seen)
+    }
+
+    /// `stored` is all of a trace's chunks, in order.
+    pub(crate) fn passes(&self, id: TraceId, stored: &[Vec<u8>]) -> Result<bool> {
         let (mut decoder, mut trace) = (Decoder::default(), Trace::new(id));
-        chunks.iter().try_for_each(|chunk| decoder.decode(chunk, &mut trace))?;
+        stored.iter().try_for_each(|chunk| decoder.decode(&decompress(chunk)?, &mut trace))?;
         let has_attribute = |(key, wanted): &(String, String)| {
             attributes(&trace).filter_map(|found| found.get(key)).any(|value| json::plain(&value.to_json()) == *wanted)
         };

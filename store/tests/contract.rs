@@ -63,9 +63,7 @@ fn value(rng: &mut Rng, depth: usize) -> Value {
 }
 
 fn attributes(rng: &mut Rng, depth: usize) -> Attributes {
-    Attributes(
-        (0..rng.usize(..4)).map(|_| (rng.choice(["", "a", "b\0"]).unwrap().to_owned(), value(rng, depth))).collect(),
-    )
+    Attributes((0..rng.usize(..4)).map(|_| (rng.choice(["", "a", "b\0"]).unwrap().into(), value(rng, depth))).collect())
 }
 
 fn odd_trace(rng: &mut Rng, name: &str) -> Trace {
@@ -180,8 +178,9 @@ fn runs_are_filtered_sorted_and_paged() {
 #[test]
 fn search_finds_text_in_any_case_script_or_escaping() {
     each_back_end(|store| {
-        add_run(store, "plain", &format!("{} said \"ZOË\nwants\" a 急須", "long ".repeat(80)), |_| {});
+        add_run(store, "plain", &format!("{} said \"ZOË\nwants\" a 急須", "long ".repeat(800)), |_| {});
         add_run(store, "escaped", r#"[{"content": "said \"Zo\u00eb\nwants\" a \u6025\u9808 100%"}]"#, |_| {});
+        assert_eq!(names(store, |query| query.text = Some("LONG  SAID".into())), ["plain"]);
         for wanted in ["zoë", "急須", "said \"zoë\nwants\""] {
             assert_eq!(names(store, |query| query.text = Some(wanted.into())), ["escaped", "plain"], "{wanted}");
         }
@@ -192,6 +191,24 @@ fn search_finds_text_in_any_case_script_or_escaping() {
             [2, 0]
         );
     });
+}
+
+#[test]
+fn runs_of_another_analyser_are_outdated_after_any_restart() {
+    let folder = tempfile::tempdir().unwrap();
+    let open = || DuckStore::open(&folder.path().join("store")).unwrap();
+    let counts = |store: DuckStore| {
+        let counts = ["one", "two"].map(|analyser| store.outdated(analyser, 0, 9).unwrap().len());
+        store.close().unwrap();
+        counts
+    };
+    let store = open();
+    ["a", "b", "c"].iter().for_each(|name| add_run(&store, name, "", |_| {}));
+    assert_eq!(counts(store), [0, 3]);
+    let store = open();
+    store.save(&[Analysed { summary: Summary::new(id("a")), version: 1, review_at_ns: None }], "two", 1).unwrap();
+    assert_eq!(counts(store), [1, 2]);
+    assert_eq!(counts(open()), [1, 2]);
 }
 
 #[test]

@@ -17,10 +17,11 @@ mod openinference;
 mod openllmetry;
 mod vercel;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use backtrail_domain::{Json, LogRecord, ModelCall, Part, Prompt, Role, Span, ToolCall, TraceId, Usage, Value, json};
 use backtrail_providers::shapes;
+use memchr::memmem::Finder;
 
 use crate::facts::{Context, Facts, Kind, fill, fill_usage};
 use crate::view::SpanView;
@@ -276,15 +277,19 @@ fn failure(span: &SpanView) -> Option<String> {
 
 /// A cheap look at the end of each long value for the flags that mark a failed tool result.
 fn mentions_failure(span: &SpanView) -> bool {
-    span.attributes().any(|(_, value)| match value {
-        Value::Text(text) => {
+    static ERROR: LazyLock<Finder> = LazyLock::new(|| Finder::new("error"));
+    let has_flag = |piece: &str| {
+        ERROR.find(piece.as_bytes()).is_some() && (piece.contains("is_error") || piece.contains("\"error-"))
+    };
+    span.attributes().any(|(key, value)| match value {
+        Value::Text(text) if !key.ends_with("instructions") && !key.ends_with("definitions") => {
             let mut unread: usize = 8 * 1024;
             let mut ending = text.pieces().rev().take_while(|piece| {
                 let within = unread > 0;
                 unread = unread.saturating_sub(piece.len());
                 within
             });
-            ending.any(|piece| piece.contains("is_error") || piece.contains("\"error-"))
+            ending.any(has_flag)
         }
         _ => false,
     })

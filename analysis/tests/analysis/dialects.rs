@@ -133,8 +133,9 @@ fn claude_code_spans_and_events_describe_the_same_calls() {
         (5, "assistant_response", json!({"request_id": "r2", "response": "Two."})),
     ];
     for (second, name, fields) in events {
-        let attributes =
-            Attributes(fields.as_object().unwrap().iter().map(|(key, found)| (key.clone(), value(found))).collect());
+        let attributes = Attributes(
+            fields.as_object().unwrap().iter().map(|(key, found)| (key.as_str().into(), value(found))).collect(),
+        );
         let origin = Arc::new(Origin::new("claude-code", "events"));
         run.trace.logs.push(LogRecord {
             origin,

@@ -128,7 +128,7 @@ fn tags(list: &Json) -> Attributes {
         };
         typed.unwrap_or_else(|| text.into_owned().into())
     };
-    Attributes(items(list).iter().filter_map(|tag| Some((tag["key"].as_str()?.to_owned(), value(tag)))).collect())
+    Attributes(items(list).iter().filter_map(|tag| Some((tag["key"].as_str()?.into(), value(tag)))).collect())
 }
 
 /// Removes these keys, and gives the text of the first that was there.

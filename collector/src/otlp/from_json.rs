@@ -265,7 +265,7 @@ impl Fields {
     }
 
     fn attributes(&mut self, name: &str) -> Read<Attributes> {
-        let pair = |mut pair: Self| Ok((pair.text("key")?, value(pair.object("value")?)?));
+        let pair = |mut pair: Self| Ok((pair.text("key")?.into(), value(pair.object("value")?)?));
         self.objects(name)?.into_iter().map(pair).collect::<Read<_>>().map(Attributes)
     }
 }

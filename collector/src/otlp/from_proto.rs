@@ -126,7 +126,7 @@ fn read_log(origin: &Arc<Origin>, log: logs::v1::LogRecord) -> LogRecord {
 }
 
 fn attributes(pairs: Vec<KeyValue>) -> Attributes {
-    Attributes(pairs.into_iter().map(|pair| (pair.key, pair.value.map(value).unwrap_or_default())).collect())
+    Attributes(pairs.into_iter().map(|pair| (pair.key.into(), pair.value.map(value).unwrap_or_default())).collect())
 }
 
 fn value(any: AnyValue) -> Value {

@@ -6,7 +6,8 @@ mod secrets;
 use std::ops::Range;
 use std::sync::Arc;
 
-use backtrail_domain::{Attributes, Batch, Json, Origin, Value, json, names};
+use backtrail_domain::{Attributes, Batch, Json, Origin, Text, TraceId, Value, json, names};
+use backtrail_store::RecentTexts;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -35,12 +36,13 @@ pub enum RedactionMode {
     Off,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Redactor {
     mode: RedactionMode,
     patterns: Vec<Regex>,
     salt: Vec<u8>,
-    clean_starts: Arc<secrets::CleanStarts>,
+    /// Texts that held no known secret, each with its length.
+    clean: Arc<RecentTexts<usize>>,
 }
 
 impl Redactor {
@@ -54,7 +56,7 @@ impl Redactor {
             mode: redaction.mode,
             patterns: redaction.patterns.iter().map(compile).collect::<Result<_, _>>()?,
             salt: salt.to_vec(),
-            clean_starts: Arc::default(),
+            clean: Arc::default(),
         })
     }
 
@@ -78,7 +80,7 @@ impl Redactor {
                 .into_iter()
                 .chain(span.events.iter_mut().map(|event| &mut event.name))
             {
-                if let Some(clean) = self.text(text, true) {
+                if let Some(clean) = self.text(text) {
                     *text = clean;
                 }
             }
@@ -87,7 +89,9 @@ impl Redactor {
                 .iter_mut()
                 .map(|event| &mut event.attributes)
                 .chain(span.links.iter_mut().map(|link| &mut link.attributes));
-            nested.chain([&mut span.attributes]).for_each(|attributes| self.attributes(attributes));
+            nested
+                .chain([&mut span.attributes])
+                .for_each(|attributes| self.attributes(Some(span.trace_id), attributes));
         }
         for log in &mut batch.logs {
             let names_an_event =
@@ -95,42 +99,40 @@ impl Redactor {
             if without_content && !names_an_event {
                 log.body = Value::Empty;
             }
-            self.value("", &mut log.body);
-            self.attributes(&mut log.attributes);
+            let trace = TraceId::from_bytes(&log.trace_id).ok();
+            self.value(trace, "", &mut log.body);
+            self.attributes(trace, &mut log.attributes);
         }
     }
 
     fn origin(&self, sent: &Origin) -> Arc<Origin> {
         let mut origin = sent.clone();
-        self.attributes(&mut origin.resource.attributes);
-        self.attributes(&mut origin.scope.attributes);
+        self.attributes(None, &mut origin.resource.attributes);
+        self.attributes(None, &mut origin.scope.attributes);
         if self.mode == RedactionMode::Content && origin.resource.attributes.get(names::CONTENT_REMOVED).is_none() {
             origin.resource.attributes.push(names::CONTENT_REMOVED, true);
         }
         Arc::new(origin)
     }
 
-    fn attributes(&self, attributes: &mut Attributes) {
+    fn attributes(&self, trace: Option<TraceId>, attributes: &mut Attributes) {
         if self.mode == RedactionMode::Content {
             attributes.0.retain(|(key, value)| metadata::is_metadata(key, value));
         }
-        attributes.0.iter_mut().for_each(|(key, value)| self.value(key, value));
+        attributes.0.iter_mut().for_each(|(key, value)| self.value(trace, key, value));
     }
 
-    fn value(&self, key: &str, value: &mut Value) {
+    fn value(&self, trace: Option<TraceId>, key: &str, value: &mut Value) {
         match value {
             Value::Text(text) => {
-                let text = text.joined();
-                let is_credential = self.mode != RedactionMode::Off
-                    && secrets::is_credential(key)
-                    && !text.is_empty()
-                    && !text.starts_with(OPENING);
-                if let Some(clean) = if is_credential {
-                    Some(self.placeholder("credential", &text))
-                } else {
-                    self.text(&text, !is_id(key))
-                } {
-                    *value = clean.into();
+                if let Some(clean) = self.secrets_of_attribute(trace, key, text) {
+                    *text = clean.into();
+                }
+                if !self.patterns.is_empty()
+                    && !is_id(key)
+                    && let Some(clean) = self.by_patterns(&text.joined())
+                {
+                    *text = clean.into();
                 }
             }
             // Counts such as tokens are shorter than any number that identifies someone.
@@ -140,30 +142,43 @@ impl Redactor {
                 }
             }
             Value::Bytes(bytes) => {
-                if let Some(clean) = str::from_utf8(bytes).ok().and_then(|text| self.text(text, true)) {
+                if let Some(clean) = str::from_utf8(bytes).ok().and_then(|text| self.text(text)) {
                     *bytes = clean.into_bytes();
                 }
             }
-            Value::List(values) => values.iter_mut().for_each(|value| self.value(key, value)),
-            Value::Map(attributes) => self.attributes(attributes),
+            Value::List(values) => values.iter_mut().for_each(|value| self.value(trace, key, value)),
+            Value::Map(attributes) => self.attributes(trace, attributes),
             _ => {}
         }
     }
 
     /// `None` when there is nothing to remove.
-    fn text(&self, text: &str, with_patterns: bool) -> Option<String> {
-        let without_secrets = (self.mode != RedactionMode::Off).then(|| self.by_formats(text)).flatten();
-        if !with_patterns || self.patterns.is_empty() {
+    fn text(&self, text: &str) -> Option<String> {
+        let without_secrets =
+            (self.mode != RedactionMode::Off).then(|| self.replace(text, secrets::find(text))).flatten();
+        if self.patterns.is_empty() {
             return without_secrets;
         }
         self.by_patterns(without_secrets.as_deref().unwrap_or(text)).or(without_secrets)
     }
 
-    fn by_formats(&self, text: &str) -> Option<String> {
-        let (seen, unseen) = text.split_at(self.clean_starts.unseen_from(text));
+    /// Searches only what the same attribute of the trace's previous record did not hold.
+    fn secrets_of_attribute(&self, trace: Option<TraceId>, key: &str, value: &Text) -> Option<String> {
+        let text = value.joined();
+        if self.mode == RedactionMode::Off || text.is_empty() {
+            return None;
+        }
+        if secrets::is_credential(key) && !text.starts_with(OPENING) {
+            return Some(self.placeholder("credential", &text));
+        }
+        let (shared, length) = trace.and_then(|trace| self.clean.recall(trace, key, &text)).unwrap_or_default();
+        if shared == length && shared == text.len() {
+            return None;
+        }
+        let (seen, unseen) = text.split_at(secrets::unsearched_from(&text, shared));
         let clean = self.replace(unseen, secrets::find(unseen));
-        if clean.is_none() {
-            self.clean_starts.remember(text);
+        if let Some(trace) = trace.filter(|_| clean.is_none()) {
+            self.clean.remember(trace, key, value, text.len());
         }
         clean.map(|clean| seen.to_owned() + &clean)
     }

@@ -3,9 +3,7 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use parking_lot::Mutex;
 use regex::Regex;
-use xxhash_rust::xxh3::xxh3_128;
 
 /// Each starts with a literal, which keeps the scan at memory speed. Where a format has a group,
 /// only the group is secret.
@@ -75,45 +73,15 @@ pub(super) fn is_credential(key: &str) -> bool {
     const ENDINGS: [&str; 8] =
         ["authorization", "cookie", "apikey", "password", "secret", "accesstoken", "refreshtoken", "authtoken"];
     let backwards = || key.bytes().rev().filter(|byte| !b"-_".contains(byte)).map(|byte| byte.to_ascii_lowercase());
-    ENDINGS.iter().any(|ending| backwards().take(ending.len()).eq(ending.bytes().rev()))
+    let last = backwards().next();
+    ENDINGS
+        .iter()
+        .any(|ending| ending.bytes().last() == last && backwards().take(ending.len()).eq(ending.bytes().rev()))
 }
 
-/// Remembers the starts of long texts that held no secret, since the next call's history begins the same.
-#[derive(Debug)]
-pub(super) struct CleanStarts(Vec<Mutex<Option<(usize, u128)>>>);
-
-impl Default for CleanStarts {
-    fn default() -> Self {
-        Self((0..4096).map(|_| Mutex::default()).collect())
-    }
-}
-
-impl CleanStarts {
-    const OPENING: usize = 512;
-    /// A list's closing brackets are not there in its next version.
-    const CLOSING: usize = 8;
-
-    /// From where `text` must be searched.
-    pub(super) fn unseen_from(&self, text: &str) -> usize {
-        /// No secret spans a quote, but for one format that is shorter than this.
-        const OVERLAP: usize = 128;
-        let bytes = text.as_bytes();
-        let seen = self
-            .slot(text)
-            .and_then(|slot| *slot.lock())
-            .filter(|(length, hash)| bytes.get(..*length).is_some_and(|start| xxh3_128(start) == *hash));
-        seen.and_then(|(length, _)| memchr::memrchr(b'"', &bytes[..length - OVERLAP])).unwrap_or(0)
-    }
-
-    pub(super) fn remember(&self, text: &str) {
-        if let Some(slot) = self.slot(text) {
-            let start = &text.as_bytes()[..text.len() - Self::CLOSING];
-            *slot.lock() = Some((start.len(), xxh3_128(start)));
-        }
-    }
-
-    fn slot(&self, text: &str) -> Option<&Mutex<Option<(usize, u128)>>> {
-        (text.len() >= 4 * Self::OPENING)
-            .then(|| &self.0[xxh3_128(&text.as_bytes()[..Self::OPENING]) as usize % self.0.len()])
-    }
+/// From where to search a text whose first `clean` bytes began another that held no secret.
+pub(super) fn unsearched_from(text: &str, clean: usize) -> usize {
+    /// No secret spans a quote, but for one format that is shorter than this.
+    const OVERLAP: usize = 128;
+    memchr::memrchr(b'"', &text.as_bytes()[..clean.saturating_sub(OVERLAP)]).unwrap_or(0)
 }

@@ -295,7 +295,7 @@ impl Session {
         if let Some(root) = trace.spans.iter_mut().min_by_key(|span| (span.parent().is_some(), span.start_ns)) {
             root.attributes.push(names::LINK, json!(self.plan.link(&self.recording)).to_string());
             root.attributes.push(names::REPLAYED_CALLS, self.report.matched_model_calls as u64);
-            root.attributes.0.extend(edited.map(|edit| (names::EDITED_RESULT.to_owned(), edit.to_string().into())));
+            root.attributes.0.extend(edited.map(|edit| (names::EDITED_RESULT.into(), edit.to_string().into())));
         }
         trace
     }

@@ -1,13 +1,12 @@
 //! Reads a trace's chunks back as records. Repeated pieces of text are shared, not copied.
 
-use std::iter::Peekable;
 use std::sync::Arc;
 
 use backtrail_domain::{
-    Attributes, EntityRef, Event, Link, LogRecord, Origin, Resource, Scope, Span, SpanId, Status, Text, Trace, TraceId,
-    Value,
+    Attributes, EntityRef, Event, Key, Link, LogRecord, Origin, Resource, Scope, Span, SpanId, Status, Text, Trace,
+    TraceId, Value,
 };
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use serde::Deserialize;
 
 use super::tokens::{EventHead, Head, LinkHead, LogHead, OriginSymbol, Shape, SpanHead};
@@ -19,6 +18,7 @@ pub(crate) struct Decoder {
     symbols: Vec<Symbol>,
     /// The bytes of every symbol that is not a piece.
     tokens: Vec<u8>,
+    keys: HashSet<Arc<str>>,
     origins: HashMap<u32, Arc<Origin>>,
     predictor: Predictor,
     clock: Clock,
@@ -27,8 +27,40 @@ pub(crate) struct Decoder {
 
 enum Symbol {
     Piece(Arc<str>),
-    /// Where it starts in `tokens`.
-    Token(usize),
+    Token {
+        /// In `tokens`.
+        start: usize,
+        is_read: bool,
+        /// Kept once it recurs as an attribute's head, so that its key and value are shared.
+        head: Option<Box<(Key, Opening)>>,
+    },
+}
+
+/// A head's shape, owning what it holds.
+#[derive(Clone)]
+enum Opening {
+    End,
+    Whole(Value),
+    Text,
+    List,
+    Map,
+}
+
+impl From<Shape<'_>> for Opening {
+    fn from(shape: Shape) -> Self {
+        Self::Whole(match shape {
+            Shape::End => return Self::End,
+            Shape::Text => return Self::Text,
+            Shape::List => return Self::List,
+            Shape::Map => return Self::Map,
+            Shape::Empty => Value::Empty,
+            Shape::Bool(value) => Value::Bool(value),
+            Shape::Int(value) => Value::Int(value),
+            Shape::Double(value) => Value::Double(value),
+            Shape::Short(text) => Value::Text(Text::from_piece(text.into())),
+            Shape::Bytes(bytes) => Value::Bytes(bytes.to_vec()),
+        })
+    }
 }
 
 impl Decoder {
@@ -47,7 +79,7 @@ impl Decoder {
             if is_piece {
                 self.symbols.push(Symbol::Piece(str::from_utf8(bytes).ok()?.into()));
             } else {
-                self.symbols.push(Symbol::Token(self.tokens.len()));
+                self.symbols.push(Symbol::Token { start: self.tokens.len(), is_read: false, head: None });
                 self.tokens.extend_from_slice(bytes);
             }
         }
@@ -59,7 +91,7 @@ impl Decoder {
             let times = self.clock.decode(times);
             let (first, rest) = numbers.split_first()?;
             let origin = self.origin(*first)?;
-            let mut source = Symbols { decoder: self, numbers: rest.iter().peekable() };
+            let mut source = Symbols { decoder: self, numbers: rest };
             match record.span_id {
                 Some(id) => trace.spans.push(source.span(origin, trace.id, SpanId::from_bytes(&id).ok()?, times)?),
                 None => trace.logs.push(source.log(origin, times)?),
@@ -70,9 +102,25 @@ impl Decoder {
 
     fn token<'a, T: Deserialize<'a>>(&'a self, number: u32) -> Option<T> {
         match self.symbols.get(number as usize)? {
-            Symbol::Token(start) => postcard::from_bytes(&self.tokens[*start..]).ok(),
+            Symbol::Token { start, .. } => postcard::from_bytes(&self.tokens[*start..]).ok(),
             Symbol::Piece(_) => None,
         }
+    }
+
+    fn head(&mut self, number: u32) -> Option<(Key, Opening)> {
+        let Symbol::Token { start, is_read, head } = self.symbols.get_mut(number as usize)? else { return None };
+        if let Some(head) = head {
+            return Some((**head).clone());
+        }
+        let (key, shape): Head = postcard::from_bytes(&self.tokens[*start..]).ok()?;
+        let key = self.keys.get(key).cloned().unwrap_or_else(|| {
+            let key = Arc::<str>::from(key);
+            self.keys.insert(key.clone());
+            key
+        });
+        let read = (key.into(), shape.into());
+        *head = std::mem::replace(is_read, true).then(|| Box::new(read.clone()));
+        Some(read)
     }
 
     fn origin(&mut self, number: u32) -> Option<Arc<Origin>> {
@@ -104,71 +152,77 @@ impl Decoder {
 }
 
 /// A source of attribute heads.
-trait Heads<'a> {
-    fn head(&mut self) -> Option<Head<'a>>;
+trait Heads {
+    fn head(&mut self) -> Option<(Key, Opening)>;
 
-    fn pieces(&mut self) -> Vec<Arc<str>> {
-        Vec::new()
-    }
+    /// The text whose pieces come next.
+    fn text(&mut self) -> Option<Text>;
 
     fn attributes(&mut self) -> Option<Attributes> {
-        let mut found = Vec::new();
+        self.attributes_after(Vec::new())
+    }
+
+    fn attributes_after(&mut self, mut found: Vec<(Key, Value)>) -> Option<Attributes> {
         loop {
             match self.head()? {
-                (_, Shape::End) => return Some(Attributes(found)),
-                (key, shape) => found.push((key.to_owned(), self.value(shape)?)),
+                (_, Opening::End) => return Some(Attributes(found)),
+                (key, opening) => found.push((key, self.value(opening)?)),
             }
         }
     }
 
-    fn value(&mut self, shape: Shape) -> Option<Value> {
-        Some(match shape {
-            Shape::End => return None,
-            Shape::Empty => Value::Empty,
-            Shape::Bool(value) => Value::Bool(value),
-            Shape::Int(value) => Value::Int(value),
-            Shape::Double(value) => Value::Double(value),
-            Shape::Short(text) => text.into(),
-            Shape::Bytes(bytes) => Value::Bytes(bytes.to_vec()),
-            Shape::Text => Value::Text(Text::from_pieces(self.pieces())),
-            Shape::List => Value::List(self.attributes()?.0.into_iter().map(|(_, value)| value).collect()),
-            Shape::Map => Value::Map(self.attributes()?),
+    fn value(&mut self, opening: Opening) -> Option<Value> {
+        Some(match opening {
+            Opening::End => return None,
+            Opening::Whole(value) => value,
+            Opening::Text => Value::Text(self.text()?),
+            Opening::List => Value::List(self.attributes()?.0.into_iter().map(|(_, value)| value).collect()),
+            Opening::Map => Value::Map(self.attributes()?),
         })
     }
 }
 
-impl<'a> Heads<'a> for std::vec::IntoIter<Head<'a>> {
-    fn head(&mut self) -> Option<Head<'a>> {
-        self.next()
+impl Heads for std::vec::IntoIter<Head<'_>> {
+    fn head(&mut self) -> Option<(Key, Opening)> {
+        self.next().map(|(key, shape)| (key.into(), shape.into()))
+    }
+
+    fn text(&mut self) -> Option<Text> {
+        None
     }
 }
 
 /// The symbols of one record.
 struct Symbols<'a> {
-    decoder: &'a Decoder,
-    numbers: Peekable<std::slice::Iter<'a, u32>>,
+    decoder: &'a mut Decoder,
+    numbers: &'a [u32],
 }
 
-impl<'a> Heads<'a> for Symbols<'a> {
-    fn head(&mut self) -> Option<Head<'a>> {
-        self.token()
+impl Heads for Symbols<'_> {
+    fn head(&mut self) -> Option<(Key, Opening)> {
+        self.decoder.head(*self.numbers.split_off_first()?)
     }
 
-    fn pieces(&mut self) -> Vec<Arc<str>> {
-        let mut pieces = Vec::new();
-        while let Some(Symbol::Piece(piece)) =
-            self.numbers.peek().and_then(|number| self.decoder.symbols.get(**number as usize))
-        {
-            pieces.push(piece.clone());
-            self.numbers.next();
-        }
-        pieces
+    fn text(&mut self) -> Option<Text> {
+        let piece = |number: &u32| match self.decoder.symbols.get(*number as usize)? {
+            Symbol::Piece(piece) => Some(piece),
+            Symbol::Token { .. } => None,
+        };
+        let count = self.numbers.iter().map_while(piece).count();
+        Some(match self.numbers.split_off(..count)? {
+            [only] => Text::from_piece(piece(only)?.clone()),
+            numbers => {
+                let mut pieces = Vec::with_capacity(count);
+                pieces.extend(numbers.iter().filter_map(piece).cloned());
+                Text::from_pieces(pieces)
+            }
+        })
     }
 }
 
-impl<'a> Symbols<'a> {
-    fn token<T: Deserialize<'a>>(&mut self) -> Option<T> {
-        self.decoder.token(*self.numbers.next()?)
+impl Symbols<'_> {
+    fn token<'a, T: Deserialize<'a>>(&'a mut self) -> Option<T> {
+        self.decoder.token(*self.numbers.split_off_first()?)
     }
 
     fn span(
@@ -178,7 +232,11 @@ impl<'a> Symbols<'a> {
         id: SpanId,
         [start_ns, end_ns]: [u64; 2],
     ) -> Option<Span> {
+        const MOST_EXPECTED: usize = 16;
+        // Exact for a span of short values alone, and those are the ones that come in great numbers.
+        let expected = self.numbers.len().saturating_sub(2).min(MOST_EXPECTED);
         let head: SpanHead = self.token()?;
+        let (events, links) = (head.events, head.links);
         Some(Span {
             origin,
             trace_id,
@@ -190,13 +248,13 @@ impl<'a> Symbols<'a> {
             kind: head.kind,
             start_ns,
             end_ns,
-            attributes: self.attributes()?,
-            dropped_attributes: head.dropped[0],
-            events: (0..head.events).map(|_| self.event()).collect::<Option<_>>()?,
-            dropped_events: head.dropped[1],
-            links: (0..head.links).map(|_| self.link()).collect::<Option<_>>()?,
-            dropped_links: head.dropped[2],
             status: Status { code: head.status.0, message: head.status.1.to_owned() },
+            dropped_attributes: head.dropped[0],
+            dropped_events: head.dropped[1],
+            dropped_links: head.dropped[2],
+            attributes: self.attributes_after(Vec::with_capacity(expected))?,
+            events: (0..events).map(|_| self.event()).collect::<Option<_>>()?,
+            links: (0..links).map(|_| self.link()).collect::<Option<_>>()?,
         })
     }
 
@@ -219,7 +277,7 @@ impl<'a> Symbols<'a> {
 
     fn log(&mut self, origin: Arc<Origin>, [time_ns, observed_ns]: [u64; 2]) -> Option<LogRecord> {
         let head: LogHead = self.token()?;
-        let (_, body) = self.head()?;
+
         Some(LogRecord {
             origin,
             trace_id: head.trace_id.to_vec(),
@@ -229,10 +287,10 @@ impl<'a> Symbols<'a> {
             severity: head.severity.0,
             severity_text: head.severity.1.to_owned(),
             event_name: head.event_name.to_owned(),
-            body: self.value(body)?,
-            attributes: self.attributes()?,
             dropped_attributes: head.dropped,
             flags: head.flags,
+            body: self.head().and_then(|(_, body)| self.value(body))?,
+            attributes: self.attributes()?,
         })
     }
 }

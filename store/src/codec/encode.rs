@@ -4,7 +4,7 @@ use std::hash::Hash;
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Chunk, Clock, Predictor, Prepared, Record, compress, decompress, open, symbol_hash};
+use super::{Chunk, Clock, Predictor, Prepared, Record, compress, decompress, grams, open, symbol_hash};
 use crate::error::OrFailed;
 use crate::{Result, StoreError};
 
@@ -46,7 +46,7 @@ impl Encoder {
             return Ok((None, counts));
         }
         let plain = postcard::to_stdvec(&Chunk { bytes: &bytes, ..chunk }).or_failed()?;
-        Ok((Some(compress(&plain)?), counts))
+        Ok((Some([grams::frame(&bytes), compress(&plain)?].concat()), counts))
     }
 
     fn add(&mut self, part: &Prepared, chunk: &mut Chunk, bytes: &mut Vec<u8>) -> usize {
@@ -57,14 +57,14 @@ impl Encoder {
                 continue;
             }
             symbols.clear();
-            for symbol in &part.symbols[record.symbols.clone()] {
+            part.each_symbol(record, |hash, symbol, is_piece| {
                 let next = self.numbers.len() as u32;
-                symbols.push(*self.numbers.entry(symbol.hash).or_insert_with(|| {
-                    bytes.extend_from_slice(&part.bytes[symbol.bytes.clone()]);
-                    chunk.lengths.push(symbol.bytes.len() as u64 * 2 + u64::from(symbol.is_piece));
+                symbols.push(*self.numbers.entry(hash).or_insert_with(|| {
+                    bytes.extend_from_slice(symbol);
+                    chunk.lengths.push(symbol.len() as u64 * 2 + u64::from(is_piece));
                     next
                 }));
-            }
+            });
             // Equal log records in one request are several events. In two requests they are a resend.
             if record.span_id.is_none() {
                 let hash = log_hash(record.times, &symbols);

@@ -10,6 +10,7 @@
 
 mod decode;
 mod encode;
+mod grams;
 mod prepare;
 mod split;
 mod tokens;
@@ -21,7 +22,8 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::decode::Decoder;
 pub(crate) use self::encode::Encoder;
-pub(crate) use self::prepare::Prepared;
+pub(crate) use self::grams::may_hold;
+pub(crate) use self::prepare::{KnownCuts, Prepared};
 pub(crate) use self::split::CUTS_BESIDE;
 use crate::error::OrFailed;
 use crate::{Result, StoreError};
@@ -141,13 +143,24 @@ pub(crate) fn compress(plain: &[u8]) -> Result<Vec<u8>> {
 }
 
 pub(crate) fn decompress(stored: &[u8]) -> Result<Vec<u8>> {
+    let mut plain = Vec::new();
+    decompress_into(stored, &mut plain).map(|()| plain)
+}
+
+pub(crate) fn decompress_into(stored: &[u8], plain: &mut Vec<u8>) -> Result<()> {
     thread_local!(static CONTEXT: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default());
+    let (_, stored) = grams::part(stored);
     let size = zstd::zstd_safe::get_frame_content_size(stored)
         .ok()
         .flatten()
         .and_then(|size| u32::try_from(size).ok())
         .ok_or(StoreError::Damaged)?;
-    CONTEXT.with_borrow_mut(|context| context.decompress(stored, size as usize)).map_err(|_| StoreError::Damaged)
+    plain.clear();
+    plain.reserve(size as usize);
+    CONTEXT
+        .with_borrow_mut(|context| context.decompress_to_buffer(stored, plain))
+        .map(drop)
+        .map_err(|_| StoreError::Damaged)
 }
 
 /// Its bytes, and whether it is a piece of text.

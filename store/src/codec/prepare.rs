@@ -4,54 +4,70 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use backtrail_domain::{Attributes, LogRecord, Origin, Span, Trace, TraceId, Value};
-use foldhash::HashMap;
+use backtrail_domain::{Attributes, LogRecord, Origin, Span, Text, Trace, TraceId, Value};
 use serde::Serialize;
 
-use super::split::{SHORTEST, split};
+use super::split::{Piece, SHORTEST, pieces};
 use super::symbol_hash;
 use super::tokens::{EventHead, Head, LinkHead, LogHead, OriginSymbol, Shape, SpanHead};
 
+use crate::RecentTexts;
+
+pub(crate) type KnownCuts = RecentTexts<Arc<[Piece]>>;
+
 pub(crate) struct Prepared {
     pub(crate) id: TraceId,
-    pub(super) bytes: Vec<u8>,
-    pub(super) symbols: Vec<Symbol>,
+    /// The symbols that are not pieces, end to end.
+    tokens: Vec<u8>,
+    symbols: Vec<Symbols>,
     pub(super) records: Vec<PreparedRecord>,
-    /// Pieces already in `bytes`.
-    copied: HashMap<u128, Range<usize>>,
-    origin: Option<(Arc<Origin>, Symbol)>,
+    origin: Option<(Arc<Origin>, Symbols)>,
 }
 
 #[derive(Clone)]
-pub(super) struct Symbol {
-    pub(super) hash: u128,
-    pub(super) bytes: Range<usize>,
-    pub(super) is_piece: bool,
+enum Symbols {
+    Token(u128, Range<usize>),
+    Pieces(Text, Arc<[Piece]>),
 }
 
 pub(super) struct PreparedRecord {
     pub(super) span_id: Option<[u8; 8]>,
     pub(super) times: [u64; 2],
-    pub(super) symbols: Range<usize>,
+    symbols: Range<usize>,
 }
 
 impl Prepared {
-    pub(crate) fn new(trace: &Trace) -> Self {
+    pub(crate) fn new(trace: &Trace, known: &KnownCuts) -> Self {
         let count = trace.spans.len() + trace.logs.len();
         let mut prepared = Self {
             id: trace.id,
-            bytes: Vec::with_capacity(count * 256),
+            tokens: Vec::with_capacity(count * 256),
             symbols: Vec::with_capacity(count * 12),
             records: Vec::with_capacity(count),
-            copied: HashMap::default(),
             origin: None,
         };
-        trace.spans.iter().for_each(|span| prepared.span(span));
-        trace.logs.iter().for_each(|log| prepared.log(log));
+        trace.spans.iter().for_each(|span| prepared.span(span, known));
+        trace.logs.iter().for_each(|log| prepared.log(log, known));
         prepared
     }
 
-    fn span(&mut self, span: &Span) {
+    /// Visits a record's symbols in order, each with its hash and whether it is a piece.
+    pub(super) fn each_symbol(&self, record: &PreparedRecord, mut visit: impl FnMut(u128, &[u8], bool)) {
+        for symbols in &self.symbols[record.symbols.clone()] {
+            match symbols {
+                Symbols::Token(hash, range) => visit(*hash, &self.tokens[range.clone()], false),
+                Symbols::Pieces(text, pieces) => {
+                    let (text, mut start) = (text.joined(), 0);
+                    for piece in pieces.iter() {
+                        visit(piece.hash, &text.as_bytes()[start..piece.end], true);
+                        start = piece.end;
+                    }
+                }
+            }
+        }
+    }
+
+    fn span(&mut self, span: &Span, known: &KnownCuts) {
         let first = self.symbols.len();
         self.origin(&span.origin);
         self.token(&SpanHead {
@@ -65,10 +81,10 @@ impl Prepared {
             events: span.events.len(),
             links: span.links.len(),
         });
-        self.attributes(&span.attributes);
+        self.attributes(&span.attributes, known);
         for event in &span.events {
             self.token::<EventHead>(&(event.time_ns, &event.name, event.dropped_attributes));
-            self.attributes(&event.attributes);
+            self.attributes(&event.attributes, known);
         }
         for link in &span.links {
             self.token::<LinkHead>(&(
@@ -78,7 +94,7 @@ impl Prepared {
                 link.flags,
                 link.dropped_attributes,
             ));
-            self.attributes(&link.attributes);
+            self.attributes(&link.attributes, known);
         }
         self.records.push(PreparedRecord {
             span_id: Some(span.id.to_bytes()),
@@ -87,7 +103,7 @@ impl Prepared {
         });
     }
 
-    fn log(&mut self, log: &LogRecord) {
+    fn log(&mut self, log: &LogRecord, known: &KnownCuts) {
         let first = self.symbols.len();
         self.origin(&log.origin);
         self.token(&LogHead {
@@ -98,8 +114,8 @@ impl Prepared {
             dropped: log.dropped_attributes,
             flags: log.flags,
         });
-        walk("", &log.body, &mut |key, value| self.value(key, value));
-        self.attributes(&log.attributes);
+        walk("", &log.body, &mut |key, value| self.value(key, value, known));
+        self.attributes(&log.attributes, known);
         self.records.push(PreparedRecord {
             span_id: None,
             times: [log.time_ns, log.observed_ns],
@@ -134,38 +150,26 @@ impl Prepared {
         self.origin = self.symbols.last().map(|symbol| (origin.clone(), symbol.clone()));
     }
 
-    fn attributes(&mut self, attributes: &Attributes) {
-        walk_all(attributes, &mut |key, value| self.value(key, value));
+    fn attributes(&mut self, attributes: &Attributes, known: &KnownCuts) {
+        walk_all(attributes, &mut |key, value| self.value(key, value, known));
     }
 
-    fn value(&mut self, key: &str, value: Option<&Value>) {
-        match value.and_then(Value::text) {
-            Some(text) if text.len() < SHORTEST => self.token::<Head>(&(key, Shape::Short(&text))),
-            Some(text) => {
-                self.token::<Head>(&(key, Shape::Text));
-                split(&text, |piece| self.piece(piece));
-            }
-            None => self.token::<Head>(&(key, shape(value))),
+    fn value(&mut self, key: &str, value: Option<&Value>, known: &KnownCuts) {
+        let Some(Value::Text(text)) = value else { return self.token::<Head>(&(key, shape(value))) };
+        let joined = text.joined();
+        if joined.len() < SHORTEST {
+            return self.token::<Head>(&(key, Shape::Short(&joined)));
         }
+        self.token::<Head>(&(key, Shape::Text));
+        let pieces = pieces(&joined, known.recall(self.id, key, &joined));
+        known.remember(self.id, key, text, pieces.clone());
+        self.symbols.push(Symbols::Pieces(text.clone(), pieces));
     }
 
     fn token<T: Serialize>(&mut self, token: &T) {
-        let start = self.bytes.len();
-        postcard::to_io(token, &mut self.bytes).expect("writing to memory cannot fail");
-        self.symbols.push(Symbol {
-            hash: symbol_hash(&self.bytes[start..], false),
-            bytes: start..self.bytes.len(),
-            is_piece: false,
-        });
-    }
-
-    fn piece(&mut self, piece: &str) {
-        let hash = symbol_hash(piece.as_bytes(), true);
-        let bytes = self.copied.entry(hash).or_insert_with(|| {
-            self.bytes.extend_from_slice(piece.as_bytes());
-            self.bytes.len() - piece.len()..self.bytes.len()
-        });
-        self.symbols.push(Symbol { hash, bytes: bytes.clone(), is_piece: true });
+        let start = self.tokens.len();
+        postcard::to_io(token, &mut self.tokens).expect("writing to memory cannot fail");
+        self.symbols.push(Symbols::Token(symbol_hash(&self.tokens[start..], false), start..self.tokens.len()));
     }
 }
 

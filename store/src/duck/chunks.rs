@@ -6,6 +6,7 @@ use foldhash::HashMap;
 
 use super::sql::{id_in, key_in, rows, trace_id};
 use crate::codec::decompress;
+use crate::error::OrFailed;
 use crate::{Change, Result, Tail};
 
 pub(super) struct StoredChunk {
@@ -35,6 +36,21 @@ pub(super) fn of_keys(connection: &Connection, keys: &[u64], after: u64) -> Resu
     })?;
     found.sort_unstable_by_key(|chunk| (chunk.key, chunk.version));
     Ok(found)
+}
+
+/// Lends the chunks of these keys in any order, without copying them.
+pub(super) fn visit(
+    connection: &Connection,
+    keys: &[u64],
+    mut each: impl FnMut(u64, &[u8]) -> Result<()>,
+) -> Result<()> {
+    let mut statement =
+        connection.prepare(&format!("SELECT key, body FROM chunks WHERE {}", key_in(keys))).or_failed()?;
+    let mut found = statement.query([]).or_failed()?;
+    while let Some(row) = found.next().or_failed()? {
+        each(row.get(0).or_failed()?, row.get_ref(1).or_failed()?.as_blob().or_failed()?)?;
+    }
+    Ok(())
 }
 
 pub(super) fn changes(connection: &Connection, since: u64) -> Result<Vec<Change>> {

@@ -24,7 +24,7 @@ impl Database {
     /// In memory when there is no file.
     pub(super) fn open(file: Option<&Path>) -> Result<Self> {
         // The store's statements are small, and handing them to other threads costs more than it saves.
-        let root = instance("192MB", 1)?;
+        let root = instance("128MB", 1)?;
         match file {
             Some(file) => attach(&root, file)?,
             None => root.execute_batch("ATTACH ':memory:' AS store").or_failed()?,
@@ -47,9 +47,7 @@ impl Database {
         let idle = self.idle.lock().pop();
         let connection = match idle {
             Some(connection) => connection,
-            None => {
-                self.root.lock().try_clone().and_then(|new| new.execute_batch("USE store").map(|()| new)).or_failed()?
-            }
+            None => self.connect().or_failed()?,
         };
         let value = work(&connection)?;
         let mut idle = self.idle.lock();
@@ -57,6 +55,13 @@ impl Database {
             idle.push(connection);
         }
         Ok(value)
+    }
+
+    fn connect(&self) -> duckdb::Result<Connection> {
+        let connection = self.root.lock().try_clone()?;
+        connection.execute_batch("USE store")?;
+        connection.set_prepared_statement_cache_capacity(48);
+        Ok(connection)
     }
 }
 

@@ -9,6 +9,8 @@ mod labels;
 mod overview;
 mod retention;
 mod runs;
+mod scan;
+mod sole_analyser;
 mod sql;
 mod writer;
 
@@ -23,19 +25,24 @@ use foldhash::HashMap;
 use parking_lot::{Mutex, MutexGuard, RwLock};
 
 use self::database::{Database, sibling};
+use self::sole_analyser::SoleAnalyser;
+use self::sql::highest;
 use self::writer::Writer;
-use crate::codec::Prepared;
+use crate::codec::{KnownCuts, Prepared};
 use crate::error::OrFailed;
 use crate::{Analysed, Change, Read, Result, StoreError, Tail, Write};
 
 pub struct DuckStore {
     shared: Arc<Shared>,
     queue: mpsc::Sender<Append>,
+    known_cuts: KnownCuts,
+    sole_analyser: SoleAnalyser,
 }
 
 struct Append {
     traces: Vec<Prepared>,
-    done: mpsc::SyncSender<Result<usize>>,
+    /// The traces go back with the answer, so that the writer does not spend its time freeing them.
+    done: mpsc::SyncSender<(Result<usize>, Vec<Prepared>)>,
 }
 
 struct Shared {
@@ -76,7 +83,7 @@ impl DuckStore {
             .name("store-writer".to_owned())
             .spawn(move || commit_in_groups(&weak, &appends))
             .or_failed()?;
-        Ok(Self { shared, queue })
+        Ok(Self { shared, queue, known_cuts: KnownCuts::default(), sole_analyser: SoleAnalyser::default() })
     }
 
     fn read<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
@@ -102,7 +109,7 @@ impl DuckStore {
     }
 }
 
-/// Whatever arrives during one commit goes into the next.
+/// Whatever arrives during one commit goes into the next. Waiting for more was measured to be slower.
 fn commit_in_groups(shared: &Weak<Shared>, appends: &mpsc::Receiver<Append>) {
     while let (Ok(first), Some(shared)) = (appends.recv(), shared.upgrade()) {
         let mut writer = shared.writer.lock();
@@ -110,8 +117,9 @@ fn commit_in_groups(shared: &Weak<Shared>, appends: &mpsc::Receiver<Append>) {
         let counts = shared.commit(&mut writer, &group);
         MutexGuard::unlock_fair(writer);
         drop(shared);
-        for (at, append) in group.iter().enumerate() {
-            let _ = append.done.send(counts.as_ref().map(|counts| counts[at]).map_err(Clone::clone));
+        for (at, append) in group.into_iter().enumerate() {
+            let count = counts.as_ref().map(|counts| counts[at]).map_err(Clone::clone);
+            let _ = append.done.send((count, append.traces));
         }
     }
 }
@@ -145,11 +153,10 @@ impl Shared {
     }
 
     fn reload_version(&self, writer: &mut Writer) -> Result<()> {
-        let sql =
-            "SELECT greatest((SELECT max(version) FROM chunks), (SELECT max(analysed_through) FROM runs), 0)::UBIGINT";
-        let stored: u64 = self.using(|database| {
-            database.with(|connection| connection.query_row(sql, [], |row| row.get(0)).or_failed())
-        })?;
+        let latest = |connection: &Connection| {
+            Ok(highest(connection, "chunks", "version")?.max(highest(connection, "runs", "analysed_through")?))
+        };
+        let stored = self.using(|database| database.with(latest))?;
         writer.version = writer.version.max(stored);
         self.version.store(writer.version, Ordering::SeqCst);
         Ok(())
@@ -207,15 +214,16 @@ impl Read for DuckStore {
     }
 
     fn analysed_through(&self) -> Result<u64> {
-        self.read(|connection| {
-            connection
-                .query_row("SELECT coalesce(max(analysed_through), 0) FROM runs", [], |row| row.get(0))
-                .or_failed()
-        })
+        self.read(|connection| highest(connection, "runs", "analysed_through"))
     }
 
     fn outdated(&self, analyser: &str, now_ns: u64, limit: usize) -> Result<Vec<TraceId>> {
-        self.read(|connection| runs::outdated(connection, analyser, now_ns, limit))
+        let mut found = self.read(|connection| runs::due(connection, now_ns, limit))?;
+        let others = self.write(|connection| self.sole_analyser.others(connection, analyser, limit));
+        // A full disk must not stop reading.
+        found.extend(others.or_else(|_| self.read(|connection| runs::not_saved_by(connection, analyser, limit)))?);
+        found.truncate(limit);
+        Ok(found)
     }
 
     fn notes(&self, id: TraceId) -> Result<Vec<Note>> {
@@ -255,14 +263,14 @@ impl Write for DuckStore {
         let traces: Vec<_> = traces
             .into_iter()
             .filter(|trace| !trace.spans.is_empty() || !trace.logs.is_empty())
-            .map(|trace| Prepared::new(&trace))
+            .map(|trace| Prepared::new(&trace, &self.known_cuts))
             .collect();
         if traces.is_empty() {
             return Ok(0);
         }
         let (done, outcome) = mpsc::sync_channel(1);
         self.queue.send(Append { traces, done }).map_err(|_| StoreError::Closed)?;
-        outcome.recv().unwrap_or(Err(StoreError::Closed))
+        outcome.recv().map_or(Err(StoreError::Closed), |(count, _)| count)
     }
 
     fn save(&self, analysed: &[Analysed], analyser: &str, through: u64) -> Result<()> {
@@ -271,7 +279,10 @@ impl Write for DuckStore {
             .iter()
             .filter_map(|run| Some(runs::row(*keys.get(&run.summary.trace_id)?, run)))
             .collect::<Result<Vec<_>>>()?;
-        self.write(|connection| runs::save(connection, &rows, analyser, through))
+        self.write(|connection| {
+            self.sole_analyser.admit(connection, analyser)?;
+            runs::save(connection, &rows, analyser, through)
+        })
     }
 
     fn annotate(&self, id: TraceId, note: &Note) -> Result<()> {

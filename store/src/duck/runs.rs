@@ -2,10 +2,10 @@
 
 use backtrail_domain::{Cursor, LinkKind, Page, RunQuery, SortKey, Stats, Summary, TraceId};
 use duckdb::{Connection, params, params_from_iter};
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
-use super::chunks;
 use super::database::Database;
+use super::scan::search;
 use super::sql::{id_in, in_transaction, key_in, number, rows, trace_id};
 use crate::codec::{compress, decompress};
 use crate::error::OrFailed;
@@ -105,13 +105,18 @@ pub(super) fn condition(query: &RunQuery) -> (String, Vec<String>) {
 }
 
 #[derive(Clone, Copy)]
-struct Place {
-    key: u64,
-    id: TraceId,
-    cursor: Cursor,
+pub(super) struct Place {
+    pub(super) key: u64,
+    pub(super) id: TraceId,
+    pub(super) cursor: Cursor,
 }
 
-fn places(connection: &Connection, query: &RunQuery, after: Option<Cursor>, limit: usize) -> Result<Vec<Place>> {
+pub(super) fn places(
+    connection: &Connection,
+    query: &RunQuery,
+    after: Option<Cursor>,
+    limit: usize,
+) -> Result<Vec<Place>> {
     let column = match query.sort {
         SortKey::Duration => "duration_ms",
         SortKey::Tokens => "tokens",
@@ -156,46 +161,6 @@ pub(super) fn page(database: &Database, query: &RunQuery) -> Result<Page> {
     })
 }
 
-/// Looks through runs in the query's order until enough pass, on two threads.
-fn search(database: &Database, query: &RunQuery, filter: &ContentFilter, wanted: usize) -> Result<Vec<Place>> {
-    const GROUP: usize = 256;
-    let passing = |group: &[Place], is_in_order: bool| -> Result<Vec<Place>> {
-        let keys: Vec<_> = group.iter().map(|place| place.key).collect();
-        let mut bodies: HashMap<u64, Vec<_>> = HashMap::default();
-        for chunk in database.with(|connection| chunks::of_keys(connection, &keys, 0))? {
-            bodies.entry(chunk.key).or_default().push(chunk.body);
-        }
-        let check = |place: &Place| {
-            filter.passes(place.id, &bodies.remove(&place.key)?).map(|passes| passes.then_some(*place)).transpose()
-        };
-        group.iter().filter_map(check).take(if is_in_order { wanted } else { GROUP }).collect()
-    };
-    let (mut found, mut after, mut block) = (Vec::new(), query.after, GROUP);
-    loop {
-        let candidates = database.with(|connection| places(connection, query, after, block))?;
-        // Common text is found in the first block. Later ones are read in the order of the file.
-        let (mut by_key, is_first) = (candidates.clone(), block == GROUP);
-        if !is_first {
-            by_key.sort_unstable_by_key(|place| place.key);
-        }
-        let scan =
-            |half: &[Place]| half.chunks(GROUP).map(|group| passing(group, is_first)).collect::<Result<Vec<_>>>();
-        let (first, second) = by_key.split_at(by_key.len() / 2);
-        let [first, second] = std::thread::scope(|scope| {
-            let later = scope.spawn(|| scan(second));
-            [scan(first), later.join().unwrap_or(Err(StoreError::Damaged))]
-        });
-        let passed: HashSet<_> = first?.into_iter().chain(second?).flatten().map(|place| place.key).collect();
-        found.extend(candidates.iter().filter(|place| passed.contains(&place.key)));
-        if found.len() >= wanted || candidates.len() < block {
-            return Ok(found);
-        }
-        // The fewer that pass, the further the next block must reach.
-        let reach = if passed.is_empty() { 32 * GROUP } else { 2 * block * wanted / found.len() };
-        (after, block) = (candidates.last().map(|place| place.cursor), reach.clamp(2 * GROUP, 32 * GROUP));
-    }
-}
-
 fn summaries(connection: &Connection, condition: &str) -> Result<Vec<Summary>> {
     let stored =
         rows(connection, &format!("SELECT summary FROM runs WHERE {condition}"), [], |row| row.get::<_, Vec<u8>>(0))?;
@@ -229,9 +194,12 @@ pub(super) fn stats(connection: &Connection) -> Result<Stats> {
     Ok(stats)
 }
 
-pub(super) fn outdated(connection: &Connection, analyser: &str, now_ns: u64, limit: usize) -> Result<Vec<TraceId>> {
-    let sql = format!(
-        "SELECT id FROM runs WHERE review_at <= '{now_ns}' UNION ALL SELECT id FROM runs WHERE analyser <> ? LIMIT {limit}"
-    );
+pub(super) fn due(connection: &Connection, now_ns: u64, limit: usize) -> Result<Vec<TraceId>> {
+    let sql = format!("SELECT id FROM runs WHERE review_at <= '{now_ns}' LIMIT {limit}");
+    rows(connection, &sql, [], |row| trace_id(row, 0))
+}
+
+pub(super) fn not_saved_by(connection: &Connection, analyser: &str, limit: usize) -> Result<Vec<TraceId>> {
+    let sql = format!("SELECT id FROM runs WHERE analyser <> ? LIMIT {limit}");
     rows(connection, &sql, [analyser], |row| trace_id(row, 0))
 }

@@ -1,7 +1,7 @@
 //! Small helpers for statements. Only numbers are ever written into SQL; text goes as parameters.
 
 use backtrail_domain::TraceId;
-use duckdb::{Connection, Params, Row};
+use duckdb::{Connection, Params, Row, ToSql};
 
 use crate::Result;
 use crate::error::OrFailed;
@@ -16,10 +16,38 @@ pub(super) fn rows<T>(
 }
 
 pub(super) fn in_transaction<T>(connection: &Connection, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    connection.execute_batch("BEGIN").or_failed()?;
+    execute_cached(connection, "BEGIN", [])?;
     let value = work()?;
-    connection.execute_batch("COMMIT").or_failed()?;
+    execute_cached(connection, "COMMIT", [])?;
     Ok(value)
+}
+
+pub(super) const MOST_IN_ONE_STATEMENT: usize = 16;
+
+/// An appender plans a statement at each flush, which costs more than storing a few rows does.
+pub(super) fn insert<const N: usize>(connection: &Connection, table: &str, rows: &[[&dyn ToSql; N]]) -> Result<()> {
+    match rows.len() {
+        0 => Ok(()),
+        1..=MOST_IN_ONE_STATEMENT => {
+            let places = vec![format!("({})", ["?"; N].join(",")); rows.len()].join(",");
+            execute_cached(connection, &format!("INSERT INTO {table} VALUES {places}"), rows.as_flattened())
+        }
+        _ => {
+            let mut appender = connection.appender(table).or_failed()?;
+            rows.iter().try_for_each(|row| appender.append_row(row.as_slice())).or_failed()?;
+            appender.flush().or_failed()
+        }
+    }
+}
+
+fn execute_cached(connection: &Connection, sql: &str, parameters: impl Params) -> Result<()> {
+    connection.prepare_cached(sql).and_then(|mut statement| statement.execute(parameters)).map(drop).or_failed()
+}
+
+/// 0 for an empty table. `max` would load the metadata of every row group, and this loads one's.
+pub(super) fn highest(connection: &Connection, table: &str, column: &str) -> Result<u64> {
+    let sql = format!("SELECT {column} FROM {table} ORDER BY {column} DESC LIMIT 1");
+    Ok(rows(connection, &sql, [], |row| row.get(0))?.pop().unwrap_or(0))
 }
 
 pub(super) fn number(id: TraceId) -> u128 {

@@ -3,20 +3,16 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use backtrail_domain::TraceId;
-use duckdb::{Connection, params};
+use duckdb::{Connection, ToSql};
 use foldhash::HashMap;
 
 use super::chunks;
-use super::sql::{in_transaction, number, rows, trace_id};
+use super::sql::{MOST_IN_ONE_STATEMENT, in_transaction, insert, number, rows, trace_id};
 use crate::Result;
 use crate::codec::{Encoder, Prepared};
-use crate::error::OrFailed;
 
 /// Past this, the traces written longest ago are forgotten, and read back if they grow again.
 const MOST_REMEMBERED_BYTES: usize = 24 << 20;
-
-/// An appender flushes by itself only when it holds far more rows.
-const MOST_IN_ONE_FLUSH: usize = 1000;
 
 #[derive(Default)]
 pub(super) struct Writer {
@@ -76,28 +72,23 @@ impl Writer {
             trace.written = version;
             senders.into_iter().zip(counts).for_each(|(at, count)| committed.counts[at] += count);
             committed.keys.push((id, trace.key));
-            bodies.extend(body.map(|body| (trace.key, id, body)));
+            bodies.extend(body.map(|body| (trace.key, number(id), body)));
         }
         if bodies.is_empty() {
             return Ok(committed);
         }
-        let append_chunks = || {
-            let mut appender = connection.appender("chunks")?;
-            bodies
-                .iter()
-                .try_for_each(|(key, id, body)| appender.append_row(params![key, number(*id), version, body]))?;
-            appender.flush()
-        };
-        let append_traces = || {
-            let mut appender = connection.appender("traces")?;
-            new_traces.iter().try_for_each(|(id, key)| appender.append_row(params![number(*id), key]))?;
-            appender.flush()
-        };
+        let new_traces: Vec<_> = new_traces.into_iter().map(|(id, key)| (number(id), key)).collect();
+        let traces: Vec<[&dyn ToSql; 2]> = new_traces.iter().map(|(id, key)| [id as _, key as _]).collect();
+        let chunks: Vec<[&dyn ToSql; 4]> =
+            bodies.iter().map(|(key, id, body)| [key as _, id as _, &version as _, body as _]).collect();
         // One statement is a transaction by itself, which saves two others in the usual case.
-        if new_traces.is_empty() && bodies.len() <= MOST_IN_ONE_FLUSH {
-            append_chunks().or_failed()?;
+        if traces.is_empty() && chunks.len() <= MOST_IN_ONE_STATEMENT {
+            insert(connection, "chunks", &chunks)?;
         } else {
-            in_transaction(connection, || append_traces().and_then(|()| append_chunks()).or_failed())?;
+            in_transaction(connection, || {
+                insert(connection, "traces", &traces)?;
+                insert(connection, "chunks", &chunks)
+            })?;
         }
         self.version = version;
         Ok(committed)
