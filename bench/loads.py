@@ -9,10 +9,12 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import workload
+from server import Server
 
 HERE = Path(__file__).resolve().parent
 CACHE = HERE.parent / "target/bench"
@@ -94,6 +96,22 @@ def post_all(
 
     asyncio.run(together())
     return waits
+
+
+@contextmanager
+def flood(server: Server) -> Iterator[None]:
+    """Meanwhile, another process sends up to 20 million `lean` spans as fast as the server takes them."""
+    before = server.get("/api/stats")["spans"]
+    program = f"import loads; loads.post_all({server.port}, loads.copies('lean-x10', range(100, 200)), 4)"
+    with subprocess.Popen([sys.executable, "-c", program], cwd=HERE) as sender:
+        try:
+            while server.get("/api/stats")["spans"] == before and sender.poll() is None:
+                time.sleep(0.1)
+            yield
+            if sender.poll() is not None:
+                raise SystemExit("the sender stopped before the measurement did")
+        finally:
+            sender.kill()
 
 
 def grpc_sender(port: int) -> Callable[[list[bytes]], object]:

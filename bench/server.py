@@ -74,6 +74,7 @@ class Server:
             os.killpg(self.process.pid, 9)
 
 
-def backtrail(data: Path, grpc_port: int = 0) -> Server:
+def backtrail(data: Path, *flags: str, grpc_port: int = 0) -> Server:
     port = free_port()
-    return Server([BINARY, "serve", f"--data={data}", f"--port={port}", f"--grpc-port={grpc_port}"], port, "/healthz")
+    command = [BINARY, "serve", f"--data={data}", f"--port={port}", f"--grpc-port={grpc_port}", *flags]
+    return Server(command, port, "/healthz")
