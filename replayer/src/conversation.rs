@@ -152,5 +152,7 @@ fn definition_of(recording: &Recording, asker: &Step, prompt: &Prompt) -> Defini
         }
         None => summary.tools.iter().map(|name| tool(name, None, None)).collect(),
     };
+    // Here an answer is plain text. A tool that only ends its framework's loop would end nothing.
+    definition.tools.retain(|tool| !["final_answer", "final_result"].contains(&tool.name.as_str()));
     definition
 }

@@ -25,10 +25,10 @@ pub(super) struct Ending {
 
 static TURN_CAP: LazyLock<Regex> = LazyLock::new(|| {
     let unit = r"(?:turns?|iter(?:ation)?s?|steps?|rounds?|loops?|(?:llm|model|tool)[ _-]?calls?|(?:llm|model)[ _-]?requests?)";
-    Regex::new(&format!(r"(?i)max(?:imum)?[ _-]?(?:number of |allowed |agent[ _-]?|tool[ _-]?)*{unit}|(?:{unit}|recursion)[ _-]?(?:limit|cap\b)|request_limit|too many {unit}")).expect("a valid pattern")
+    Regex::new(&format!(r"(?i)max(?:imum)?[ _-]?(?:number of |allowed |agent[ _-]?|tool[ _-]?)*{unit}|(?:{unit}|recursion)[ _-]?(?:limit|cap\b)|limit_{unit}|request_limit|too many {unit}")).expect("a valid pattern")
 });
 static TOKEN_CAP: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?i)tokens?_limit|token budget").expect("a valid pattern"));
+    LazyLock::new(|| Regex::new(r"(?i)tokens?_limit|limit_\w*tokens|token budget").expect("a valid pattern"));
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\b\d{1,6}\b").expect("a valid pattern"));
 
 pub(super) fn decide(
@@ -99,10 +99,17 @@ pub(super) fn decide(
         .filter(|at| is_agent(at))
         .filter_map(|at| layout.facts(*at).model.as_ref()?.finish_reason.as_ref())
         .any(|reason| reason.starts_with("tool"));
+    let reasons: Vec<_> = deciders
+        .iter()
+        .filter(|at| is_agent(at))
+        .filter_map(|at| dialect::finish_reason(&layout.reader.view(*at)))
+        .collect();
+    let says_so = reasons.iter().any(|reason| names_turn_cap(reason));
+    let error = error.or_else(|| reasons.into_iter().find(|reason| TOKEN_CAP.is_match(reason)));
     let ran_its_tools = top_level().next_back().is_some_and(|step| step.tool().is_some());
     let gave_up =
         ending.answer.is_none() && stated.as_ref().is_some_and(|stated| stated.len() < 200 && names_turn_cap(stated));
-    if cap_error.is_some() || error.is_none() && (gave_up || wanted_more && ran_its_tools) {
+    if cap_error.is_some() || error.is_none() && (says_so || gave_up || wanted_more && ran_its_tools) {
         ending.outcome = Outcome::TurnCap;
         // A recursion limit counts a graph's steps, not turns.
         let counted = cap_error.filter(|error| !error.to_ascii_lowercase().contains("recursion"));

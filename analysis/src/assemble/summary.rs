@@ -31,13 +31,9 @@ pub(super) fn summarise(
     time(layout, &mut summary);
     total(layout, steps, settings, &mut summary);
 
-    let declared = layout
-        .all()
-        .filter(|at| layout.tool_above[*at].is_none())
-        .filter_map(|at| layout.facts(at).context.max_turns)
-        .next_back();
     let at_cap = (ending.outcome == Outcome::TurnCap).then_some(summary.turns);
-    summary.turn_cap = declared.or(ending.turn_cap).or(at_cap).or(settings.turn_caps.get(&summary.name).copied());
+    summary.turn_cap =
+        declared_cap(layout).or(ending.turn_cap).or(at_cap).or(settings.turn_caps.get(&summary.name).copied());
     // A framework may force an answer after its last turn, or just stop, and say nothing of it.
     let stopped_short = summary.final_answer.is_none()
         && steps.iter().rfind(|step| step.inside.is_none()).is_some_and(|step| step.tool().is_some());
@@ -51,6 +47,19 @@ pub(super) fn summarise(
     summary.replay = replayability(layout, steps, first_spans);
     summary.problems = problems(layout, ending.outcome);
     summary
+}
+
+/// Agents that work one after another each have a cap of their own, and a run's turns are all of theirs.
+/// But each life of a harness run states the cap of the whole.
+fn declared_cap(layout: &Layout) -> Option<usize> {
+    let cap = |at: usize| layout.facts(at).context.max_turns.filter(|_| layout.tool_above[at].is_none());
+    let last = layout.all().rfind(|at| cap(*at).is_some())?;
+    if layout.kind(last) != Kind::Agent || layout.reader.facts.iter().any(|facts| facts.own().is_some()) {
+        return cap(last);
+    }
+    let capped_above = layout.tree.nearest(|at| layout.kind(at) == Kind::Agent && cap(at).is_some());
+    let agents = layout.all().filter(|at| layout.kind(*at) == Kind::Agent && capped_above[*at].is_none());
+    agents.filter_map(cap).reduce(usize::saturating_add)
 }
 
 fn label(layout: &Layout, steps: &[Step], first_spans: &[Option<usize>], summary: &mut Summary) {

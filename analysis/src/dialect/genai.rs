@@ -23,7 +23,9 @@ impl Dialect for GenAi {
             "execute_tool" => Some(Kind::Tool),
             "invoke_agent" => Some(Kind::Agent),
             "invoke_workflow" => Some(Kind::Workflow),
-            "retrieval" | "create_agent" | "plan" | "fetch_response" | "agent_step" | "rerank" => Some(Kind::Other),
+            // It comes before any run, often in a trace of its own.
+            "create_agent" => Some(Kind::Plain),
+            "retrieval" | "plan" | "fetch_response" | "agent_step" | "rerank" => Some(Kind::Other),
             other => (other.contains("embed") || other.contains("_memory")).then_some(Kind::Other),
         }
     }

@@ -29,7 +29,7 @@ impl Dialect for Mlflow {
     }
 
     fn model(&self, span: &SpanView, call: &mut ModelCall) {
-        fill(&mut call.request_model, || text(span, "mlflow.llm.model").or_else(|| text(span, "model")));
+        fill(&mut call.request_model, || text(span, "model").or_else(|| text(span, "mlflow.llm.model")));
         fill(&mut call.provider, || text(span, "mlflow.llm.provider"));
         fill(&mut call.reported_cost_usd, || span.json(&["mlflow.llm.cost"])?["total_cost"].as_f64());
         fill_usage(&mut call.usage, span.json(&["mlflow.chat.tokenUsage"]).as_ref().and_then(usage));

@@ -11,6 +11,7 @@ mod genai;
 mod genai_events;
 mod langfuse;
 mod logfire;
+mod logfire_agents;
 mod mcp;
 mod mlflow;
 mod openinference;
@@ -27,10 +28,11 @@ use crate::facts::{Context, Facts, Kind, fill, fill_usage};
 use crate::view::SpanView;
 
 /// One span may speak several. Where they disagree, the earlier wins.
-const DIALECTS: [&dyn Dialect; 12] = [
+const DIALECTS: [&dyn Dialect; 13] = [
     &backtrail::Backtrail,
     &claude_code::ClaudeCode,
     &adk::Adk,
+    &logfire_agents::LogfireAgents,
     &logfire::Logfire,
     &vercel::Vercel,
     &mcp::Mcp,
@@ -99,7 +101,11 @@ pub(crate) fn facts(span: &SpanView) -> Facts {
     let dialects = spoken_by(span);
     let kind =
         dialects.iter().find_map(|dialect| dialect.kind(span)).unwrap_or_else(|| kind_by_evidence(span, &dialects));
-    let error = failure(span).or_else(|| dialects.iter().find_map(|dialect| dialect.error(span)));
+    // A failed status may come with no words, where the dialect has some.
+    let error = match failure(span) {
+        Some(words) if !words.is_empty() => Some(words),
+        bare => dialects.iter().find_map(|dialect| dialect.error(span)).or(bare),
+    };
     let mut facts = Facts { kind, error, ..Facts::default() };
     for dialect in &dialects {
         dialect.context(span, kind, &mut facts.context);
@@ -108,6 +114,9 @@ pub(crate) fn facts(span: &SpanView) -> Facts {
     match kind {
         Kind::Model => {
             let mut call = model_call(span, &dialects, true);
+            if !did_work(span, &call) && only_prepares(span) {
+                return Facts { kind: Kind::Other, ..facts };
+            }
             call.error = facts.error.clone();
             call.http_status = call
                 .error
@@ -117,7 +126,8 @@ pub(crate) fn facts(span: &SpanView) -> Facts {
             facts.may_report_failure = mentions_failure(span);
         }
         Kind::Agent => {
-            fill(&mut facts.context.agent, || Some(span.span.name.as_str().into()));
+            let name = span.span.name.trim_end_matches(".run").trim_end_matches(".arun");
+            fill(&mut facts.context.agent, || Some(name.into()));
             facts.model = Some(Arc::new(model_call(span, &dialects, false)));
         }
         Kind::Tool => facts.tool = Some(Arc::new(tool_call(span, &dialects, facts.error.clone()))),
@@ -132,15 +142,25 @@ fn kind_by_evidence(span: &SpanView, dialects: &[&dyn Dialect]) -> Kind {
         return Kind::Plain;
     }
     let call = model_call(span, dialects, true);
-    let did_work =
-        call.usage.is_some() || call.output.is_some() || call.response_id.is_some() || span.span.status.is_error();
     if span.has(&["gen_ai.tool.name"]) {
         Kind::Tool
-    } else if call.model().is_some() && did_work {
+    } else if call.model().is_some() && did_work(span, &call) {
         Kind::Model
     } else {
         Kind::Other
     }
+}
+
+fn did_work(span: &SpanView, call: &ModelCall) -> bool {
+    call.usage.is_some() || call.output.is_some() || call.response_id.is_some() || span.span.status.is_error()
+}
+
+/// An instrumentation may trace every method of a model client, even one that returns the request to send.
+fn only_prepares(span: &SpanView) -> bool {
+    span.span.name.contains("prepare")
+        || span
+            .json(&["output.value"])
+            .is_some_and(|output| output["messages"].is_array() && output["tools"].is_array())
 }
 
 fn model_call(span: &SpanView, dialects: &[&dyn Dialect], with_output: bool) -> ModelCall {
@@ -235,6 +255,11 @@ pub(crate) fn answer(span: &SpanView) -> Option<String> {
             None => Some(output.to_string()),
         }
     })
+}
+
+/// An agent's own word for why it stopped.
+pub(crate) fn finish_reason(span: &SpanView) -> Option<String> {
+    model_call(span, &spoken_by(span), true).finish_reason
 }
 
 pub(crate) fn capture_hint(span: &SpanView) -> &'static str {

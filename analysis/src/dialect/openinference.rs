@@ -29,9 +29,14 @@ impl Dialect for OpenInference {
         }
     }
 
-    fn context(&self, span: &SpanView, _kind: Kind, context: &mut Context) {
+    fn context(&self, span: &SpanView, kind: Kind, context: &mut Context) {
         fill(&mut context.agent, || span.text(&["agent.name"]).map(Into::into));
-        fill(&mut context.max_turns, || span.count(&["smolagents.max_steps"]).map(|cap| cap as usize));
+        if kind == Kind::Agent {
+            fill(&mut context.agent, || span.text(&["graph.node.name", "graph.node.id"]).map(Into::into));
+            fill(&mut context.max_turns, || {
+                cap_among_arguments(span).or(span.count(&["smolagents.max_steps"])).map(|cap| cap as usize)
+            });
+        }
     }
 
     fn model(&self, span: &SpanView, call: &mut ModelCall) {
@@ -56,10 +61,18 @@ impl Dialect for OpenInference {
         fill_usage(&mut call.usage, usage);
 
         // The raw response alone has the id, and the usage when the attribute limit dropped that.
-        if let Some(raw) = span.json(&["output.value"]).filter(Json::is_object).as_ref().and_then(shapes::reply) {
+        let Some(output) = span.json(&["output.value"]).filter(Json::is_object) else { return };
+        if let Some(raw) = shapes::reply(&output) {
             fill(&mut call.response_id, || raw.id);
             fill(&mut call.response_model, || raw.model);
             fill_usage(&mut call.usage, raw.usage);
+        }
+        if let Some(usage) = call.usage.as_mut().filter(|usage| usage.cache_read == 0) {
+            usage.cache_read = output["raw"]
+                .as_str()
+                .and_then(cached_tokens_in_repr)
+                .filter(|cached| *cached <= usage.input)
+                .unwrap_or(0);
         }
     }
 
@@ -104,6 +117,21 @@ impl Dialect for OpenInference {
     fn capture_hint(&self) -> Option<&'static str> {
         Some("unset the OPENINFERENCE_HIDE_* variables, and raise OTEL_ATTRIBUTE_COUNT_LIMIT for long runs")
     }
+}
+
+/// The input of an agent's span is its method's arguments, and among them may be the agent itself.
+fn cap_among_arguments(span: &SpanView) -> Option<u64> {
+    let arguments = span.json(&["input.value"])?;
+    let names = ["max_turns", "max_steps", "max_iter", "max_iterations"];
+    [&arguments, &arguments["kwargs"], &arguments["agent"]]
+        .into_iter()
+        .find_map(|holder| shapes::count(json::first(holder, &names)?))
+}
+
+/// From a provider's response as Python prints it, which ends with its usage.
+fn cached_tokens_in_repr(printed: &str) -> Option<u64> {
+    let (_, rest) = printed.rsplit_once(" cached_tokens=")?;
+    rest.split(|letter: char| !letter.is_ascii_digit()).next()?.parse().ok()
 }
 
 fn messages(span: &SpanView, prefix: &str) -> Option<Json> {

@@ -60,15 +60,7 @@ impl Dialect for OpenLlmetry {
     fn tool(&self, span: &SpanView, call: &mut ToolCall) {
         name_tool(call, span.string(&["traceloop.entity.name"]));
         fill(&mut call.arguments, || span.json(&["traceloop.entity.input"]));
-        // The LangChain integration records a callback's arguments, with the result among them.
-        let result = |recorded: Json| {
-            if recorded.get("kwargs").is_some() {
-                recorded.get("output").cloned().unwrap_or(recorded)
-            } else {
-                recorded
-            }
-        };
-        fill(&mut call.result, || span.json(&["traceloop.entity.output"]).map(result));
+        fill(&mut call.result, || span.json(&["traceloop.entity.output"]));
     }
 
     fn capture_hint(&self) -> Option<&'static str> {

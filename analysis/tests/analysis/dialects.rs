@@ -1,4 +1,4 @@
-//! The same small run in each dialect that the corpus has no capture of.
+//! The same small run in dialects, and older forms of them, that the corpus does not show.
 
 use std::sync::Arc;
 
@@ -88,6 +88,43 @@ fn logfire_pending_spans_are_not_counted() {
     run.parent = 1;
     run.span("llm", json!({"logfire.span_type": "pending_span", "gen_ai.operation.name": "chat"}));
     check(&run);
+}
+
+#[test]
+fn logfire_puts_an_agents_chat_answer_among_its_input() {
+    let mut run = Builder::under(json!({"logfire.span_type": "span", "name": "desk"}));
+    run.last().name = "Agent run: {name!r}".into();
+    let chat = |run: &mut Builder, answer: Json, tokens: u64| {
+        let both = json!({"model": "m", "messages": [question()[0], answer]});
+        let attributes = json!({"logfire.span_type": "span", "input": question(), "output": [answer], "request_data": both, "usage": {"input_tokens": tokens}});
+        run.span("Chat completion with {gen_ai.request.model!r}", attributes);
+    };
+    chat(&mut run, asks(), 10);
+    run.span(
+        "Function: {name}",
+        json!({"logfire.span_type": "span", "name": "add", "input": {"a": 1}, "output": "two"}),
+    );
+    chat(&mut run, json!({"role": "assistant", "content": "Two."}), 20);
+    check(&run);
+    let recording = run.recording();
+    assert_eq!(recording.prompt(&recording.run.steps[2]).messages().len(), 1);
+}
+
+#[test]
+fn agents_that_work_in_turn_each_have_their_own_cap() {
+    let mut run = Builder::under(json!({}));
+    for _ in 0..3 {
+        run.parent = 0;
+        run.parent =
+            run.span("work", json!({"openinference.span.kind": "AGENT", "input.value": {"agent": {"max_iter": 4}}}));
+        let page = run.parent.to_string();
+        run.call("read", &page, "fine").answer("Done.");
+    }
+    let summary = run.run().summary;
+    assert_eq!(
+        (summary.turns, summary.turn_cap, summary.outcome, summary.findings.len()),
+        (6, Some(12), Outcome::Ok, 0)
+    );
 }
 
 #[test]

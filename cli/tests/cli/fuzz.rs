@@ -139,6 +139,7 @@ fn otlp_json() {
     let inputs = [
         samples("01.json"),
         samples(".traces.json"),
+        lines_of(".traces.jsonl"),
         lines_of("logged.jsonl"),
         lines_of("waiting.jsonl"),
         samples(".traces.pb").iter().map(as_json).collect(),

@@ -9,7 +9,7 @@ use crate::support::{collector, corpus, lines, read_bytes, read_path, runs};
 #[test]
 fn every_run_matches_its_ground_truth() {
     let collector = collector();
-    assert_eq!(runs().len(), 29);
+    assert_eq!(runs().len(), 55);
     for folder in runs() {
         collector.ingest(read_path(&folder).0).unwrap();
         let expected = json::decode(&std::fs::read_to_string(folder.join("expected.json")).unwrap());
@@ -53,17 +53,25 @@ fn every_run_matches_its_ground_truth() {
             }
         }
         assert_eq!(run.summary.findings.is_empty(), !folder.ends_with("loop"), "{folder:?}");
-        assert!(run.summary.replay.possible, "{folder:?}");
+        assert!(run.summary.replay.possible && run.summary.task.is_some(), "{folder:?}");
+        let errors: Vec<_> = run.steps.iter().filter_map(|step| step.tool()?.error.as_ref()).collect();
+        let failures = errors.iter().filter(|error| **error == errors[0]).count();
+        let repeated = run.summary.findings.iter().find(|finding| finding.kind.is_stall());
+        assert!(repeated.is_none_or(|finding| finding.steps.len() >= failures), "{folder:?}: {repeated:?}");
+        let results: Vec<_> = run.steps.iter().filter_map(|step| step.tool()?.result.as_ref()).collect();
+        assert!(results.iter().all(|result| json::first(result, &["kwargs", "blocks", "lc"]).is_none()), "{folder:?}");
         let delegated = run.steps.iter().any(|step| ["ask_refund_agent", "refund_agent"].contains(&step.name()));
         assert_eq!(run.steps.iter().any(|step| step.inside.is_some()), delegated, "{folder:?}");
     }
+    assert_eq!(collector.settled().stats().unwrap().runs, runs().len() as u64, "no other trace is listed");
 }
 
 #[test]
 fn any_order_batching_or_repetition_gives_the_same_run_and_export() {
     let (in_order, shuffled) = (collector(), collector());
     for (seed, folder) in runs().iter().enumerate() {
-        let (sent, mut rng) = (read_path(folder).0, Rng::with_seed(seed as u64));
+        let sent = Batch::from(backtrail_collector::traces_of(read_path(folder).0).remove(0));
+        let mut rng = Rng::with_seed(seed as u64);
         let id = sent.spans[0].trace_id;
         in_order.ingest(sent.clone()).unwrap();
         let mut batches = vec![Batch::default(); 6];

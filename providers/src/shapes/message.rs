@@ -30,9 +30,10 @@ pub fn role(name: &str) -> Option<Role> {
     let name = name.rsplit('.').next().unwrap_or(name).to_ascii_lowercase();
     match name.trim_end_matches("chunk").trim_end_matches("message") {
         "system" | "developer" => Some(Role::System),
-        "user" | "human" => Some(Role::User),
+        // `tool-response` and `tool-call` label plain text about tools, which is sent in these roles.
+        "user" | "human" | "tool-response" => Some(Role::User),
         "assistant" | "ai" | "model" | "chatbot" | "tool-call" => Some(Role::Assistant),
-        "tool" | "function" | "tool-response" | "ipython" => Some(Role::Tool),
+        "tool" | "function" | "ipython" => Some(Role::Tool),
         _ => None,
     }
 }

@@ -16,7 +16,15 @@ pub struct ToolOutput {
 
 pub fn tool_output(recorded: &Json) -> ToolOutput {
     let (mut value, mut call_id, mut failed) = (json::decoded(recorded), None, false);
-    if is_tool_message(&value) {
+    // The arguments of a callback, with the result among them.
+    if let Some(output) = value.get("output").filter(|_| value["kwargs"].is_object()) {
+        value = json::decoded(output);
+    }
+    if value.get("raw_output").is_some() && value.get("tool_name").is_some() {
+        failed = value["is_error"] == true;
+        let keys = if failed { ["blocks", "content", "raw_output"] } else { ["raw_output", "blocks", "content"] };
+        value = first(&value, &keys).map(json::decoded).unwrap_or_default();
+    } else if is_tool_message(&value) {
         if let Some(result) = message(&value, Role::Tool).tool_results().next() {
             (call_id, failed) = (result.id.clone(), result.is_error);
             value = result.response.clone();

@@ -1,14 +1,15 @@
 //! Applies a fork's edits to a request body, leaving the rest as the program wrote it.
 
 use backtrail_analysis::{Recording, compare_prompts};
-use backtrail_domain::{Json, Message, Part, Prompt, Role, Step};
+use backtrail_domain::{Json, Message, Part, Prompt, Role, Step, json};
 use backtrail_providers::{Request, Wire, shapes};
 use serde_json::json;
 
 use crate::plan::Edits;
 use crate::spans::answer_of;
 
-pub(super) fn apply(edits: &Edits, recording: &Recording, wire: Wire, request: &Request, body: &mut Json) {
+/// Says whether the body held the tool result that the fork edits.
+pub(super) fn apply(edits: &Edits, recording: &Recording, wire: Wire, request: &Request, body: &mut Json) -> bool {
     let told = |instructions: Option<String>| {
         Prompt::new(Vec::from_iter(instructions.map(|text| Message::from_text(Role::System, text))), Vec::new())
     };
@@ -23,11 +24,8 @@ pub(super) fn apply(edits: &Edits, recording: &Recording, wire: Wire, request: &
     if let Some(instructions) = edits.fork.instructions.as_deref().filter(|_| is_same_agent) {
         instruct(wire, body, instructions);
     }
-    let result = edits.result.as_ref().and_then(|(step, result)| Some((served_call_id(recording, step)?, result)));
-    for item in body[wire.conversation_field()].as_array_mut().into_iter().flatten() {
-        if let Some((id, result)) = &result {
-            replace_result(item, id, result);
-        }
+    let Some(items) = body[wire.conversation_field()].as_array_mut() else { return false };
+    for item in items.iter_mut() {
         let is_edited = |(old, _): &&(String, String)| {
             item.get("role").is_some() && Part::text_of(&shapes::parts(&item["content"])).as_ref() == Some(old)
         };
@@ -35,6 +33,37 @@ pub(super) fn apply(edits: &Edits, recording: &Recording, wire: Wire, request: &
             replace_text(&mut item["content"], new);
         }
     }
+    let Some((step, result)) = &edits.result else { return false };
+    let by_id = served_call_id(recording, step).is_some_and(|id| replace_result(items, &id, result));
+    by_id
+        || !request.prompt.messages().iter().any(|message| message.role == Role::Tool)
+            && replace_quotation(items, recording, step, result)
+}
+
+/// For a framework that tells the model of results in its own words, with no call id.
+fn replace_quotation(items: &mut [Json], recording: &Recording, step: &Step, result: &str) -> bool {
+    let told = |step: &Step| {
+        step.tool()
+            .and_then(|call| call.error.clone().or_else(|| Some(json::plain(call.result.as_ref()?).into_owned())))
+    };
+    let Some(old) = told(step).filter(|old| !old.is_empty()) else { return false };
+    let mut earlier =
+        recording.run.steps[..step.number - 1].iter().filter(|other| told(other).as_ref() == Some(&old)).count();
+    let contents = items.iter_mut().filter(|item| item["role"] == "user").filter_map(|item| item.get_mut("content"));
+    let texts = contents.flat_map(|content| match content {
+        Json::Array(blocks) => blocks.iter_mut().filter_map(|block| block.get_mut("text")).collect(),
+        text => vec![text],
+    });
+    for text in texts {
+        let Json::String(text) = text else { continue };
+        let places: Vec<_> = text.match_indices(&old).map(|(at, _)| at).collect();
+        if let Some(at) = places.get(earlier) {
+            text.replace_range(*at..at + old.len(), result);
+            return true;
+        }
+        earlier -= places.len();
+    }
+    false
 }
 
 /// The id under which the program was asked to make this call.
@@ -60,15 +89,19 @@ fn instruct(wire: Wire, body: &mut Json, instructions: &str) {
     body[if wire == Wire::AnthropicMessages { "system" } else { "instructions" }] = instructions.into();
 }
 
-fn replace_result(item: &mut Json, id: &str, result: &str) {
-    if item["tool_call_id"] == id || item["tool_use_id"] == id {
-        item["content"] = result.into();
-        item.as_object_mut().map(|fields| fields.remove("is_error"));
-    } else if item["call_id"] == id && item.get("output").is_some() {
-        item["output"] = result.into();
-    } else if let Some(blocks) = item.get_mut("content").and_then(Json::as_array_mut) {
-        blocks.iter_mut().for_each(|block| replace_result(block, id, result));
+fn replace_result(items: &mut [Json], id: &str, result: &str) -> bool {
+    let mut found = false;
+    for item in items {
+        if item["tool_call_id"] == id || item["tool_use_id"] == id {
+            (item["content"], found) = (result.into(), true);
+            item.as_object_mut().map(|fields| fields.remove("is_error"));
+        } else if item["call_id"] == id && item.get("output").is_some() {
+            (item["output"], found) = (result.into(), true);
+        } else if let Some(blocks) = item.get_mut("content").and_then(Json::as_array_mut) {
+            found |= replace_result(blocks, id, result);
+        }
     }
+    found
 }
 
 fn replace_text(content: &mut Json, new: &str) {

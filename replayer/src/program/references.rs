@@ -56,3 +56,12 @@ pub(super) fn without_made_up_ids(body: &mut Json) {
             .for_each(|fields| drop(fields.remove("id")));
     }
 }
+
+/// The real API repeats these in its response, and some instrumentations record them from there.
+pub(super) fn echo_settings(request: &Json, response: &mut Json) {
+    for key in ["instructions", "tools", "tool_choice", "temperature", "top_p", "max_output_tokens", "metadata"] {
+        if let Some(value) = json::first(request, &[key]) {
+            response[key] = value.clone();
+        }
+    }
+}

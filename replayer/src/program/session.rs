@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use backtrail_analysis::{Difference, Recording};
 use backtrail_collector::traces_of;
-use backtrail_domain::{Batch, Json, ModelError, Reply, Step, Trace, json, names};
+use backtrail_domain::{Batch, Json, ModelError, Outcome, Reply, Step, Trace, json, names};
 use backtrail_providers::{Request, Wire, shapes};
 use serde_json::json;
 
@@ -31,6 +31,8 @@ pub(super) struct Session {
     pub(super) theirs: Batch,
     pub(super) requests: usize,
     began_ns: u64,
+    /// A live request has held the tool result that the fork edits.
+    result_was_edited: bool,
 }
 
 /// A model request on its way to an answer.
@@ -70,6 +72,7 @@ impl Session {
             theirs: Batch::default(),
             requests: 0,
             began_ns: now_ns(),
+            result_was_edited: false,
         })
     }
 
@@ -119,8 +122,11 @@ impl Session {
         self.unused.remove(step.number);
         self.report.matched(comparison);
         let answer = step.model().map_or_else(|| Err(refusal("not a model call")), |call| answer_of(step, call));
-        let response =
+        let mut response =
             answer.as_ref().map(|reply| wire.encode_reply(reply, step.start_ns / 1_000_000_000)).map_err(Clone::clone);
+        if let (Wire::OpenAiResponses, Ok(response)) = (wire, &mut response) {
+            references::echo_settings(&exchange.body, response);
+        }
         self.answered(&mut exchange, &answer, response.as_ref().ok(), true);
         Ok((exchange, Routing::Answered(response)))
     }
@@ -145,7 +151,8 @@ impl Session {
     fn prepare_live(&mut self, exchange: &mut Exchange) {
         self.report.live_model_calls += 1;
         if let Some(edits) = &self.edits {
-            edit::apply(edits, &self.recording, exchange.wire, &exchange.request, &mut exchange.body);
+            self.result_was_edited |=
+                edit::apply(edits, &self.recording, exchange.wire, &exchange.request, &mut exchange.body);
         }
         if exchange.wire == Wire::OpenAiResponses {
             references::without_made_up_ids(&mut exchange.body);
@@ -208,6 +215,7 @@ impl Session {
             .and_then(|edits| edits.result.as_ref())
             .filter(|(edited, _)| edited.number == step.number)
         {
+            self.result_was_edited = true;
             return Ok(json!({"step": step.number, "result": json::decode(result), "error": null, "raised": false}));
         }
         if call.result.is_none() && call.error.is_none() {
@@ -257,6 +265,8 @@ impl Session {
         }
         if self.requests == 0 {
             self.report.notes.insert(NO_REQUEST.to_owned());
+        } else if self.edits.as_ref().is_some_and(|edits| edits.result.is_some()) && !self.result_was_edited {
+            self.report.notes.insert(RESULT_NOT_FOUND.to_owned());
         }
         Replayed { trace: self.linked_trace(), report: self.report.clone() }
     }
@@ -273,7 +283,8 @@ impl Session {
         };
         let mut trace =
             traces_of(theirs).pop().filter(|trace| has_calls(trace) && !self.report.is_over()).unwrap_or_else(|| {
-                let root = self.ours.agent(&self.recording.run.summary.name, [self.began_ns, now_ns()]);
+                let original = &self.recording.run.summary;
+                let root = self.ours.agent(&original.name, [self.began_ns, now_ns()]);
                 let root = match &self.report.verdict {
                     Verdict::Diverged(divergence) => root
                         .with(names::OUTCOME, "error")
@@ -282,6 +293,10 @@ impl Session {
                     Verdict::Stopped { .. } => {
                         root.with(names::OUTCOME, "incomplete").with(names::STOP_REASON, "stopped")
                     }
+                    // The program's exit tells nothing, and it did all that the original did.
+                    Verdict::Reproduced if matches!(original.outcome, Outcome::Error | Outcome::TurnCap) => root
+                        .with(names::OUTCOME, original.outcome.as_str())
+                        .failed(original.error.clone().unwrap_or_default()),
                     _ => root,
                 };
                 Trace {
@@ -300,6 +315,9 @@ impl Session {
         trace
     }
 }
+
+const RESULT_NOT_FOUND: &str = "the edited result never reached the model, as no request held the original in a form that \
+    could be found; wrap the tool to take recorded results, or edit the message with --message";
 
 const NO_REQUEST: &str = "no request reached the replay endpoint: the program may have failed at start, set its own base URL \
     (it must honour OPENAI_BASE_URL or ANTHROPIC_BASE_URL), loaded a .env file over them, or used another provider's API";

@@ -78,6 +78,9 @@ impl Attempt {
         if self.round == earlier.round || self.call.name != earlier.call.name || self.failed() != earlier.failed() {
             return false;
         }
+        if self.fails_as(earlier) {
+            return true;
+        }
         let (ours, theirs) = (self.arguments(), earlier.arguments());
         let likeness = overlap(&ours.words.distinct, &theirs.words.distinct);
         if !self.failed() && !self.is_same_call(earlier) && (likeness < 0.5 || self.is_other_item(earlier)) {
@@ -96,6 +99,19 @@ impl Attempt {
         }
         new.distinct.len() >= TELLING_WORDS
             && (same_outcome || overlap(&new.distinct, &old.distinct) >= 0.7 && self.only_echoes(earlier))
+    }
+
+    /// The same call with the same error. What the model was told of it may be missing, as for a run's
+    /// last call, or have the framework's advice added.
+    fn fails_as(&self, other: &Self) -> bool {
+        let has_same_start = |(a, b): (&Json, &Json)| {
+            let (a, b) = (json::plain(a), json::plain(b));
+            FAILURE.is_match(&a) && FAILURE.is_match(&b) && (a.starts_with(&*b) || b.starts_with(&*a))
+        };
+        self.call.error.is_some()
+            && self.call.error == other.call.error
+            && self.is_same_call(other)
+            && self.call.result.as_ref().zip(other.call.result.as_ref()).is_none_or(has_same_start)
     }
 
     pub(super) fn is_same_call(&self, other: &Self) -> bool {
