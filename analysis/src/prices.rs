@@ -24,6 +24,11 @@ pub struct Price {
 }
 
 impl Price {
+    pub fn is_valid(&self) -> bool {
+        let mut amounts =
+            [Some(self.input), Some(self.output), self.cache_read, self.cache_write].into_iter().flatten();
+        amounts.all(|amount| amount.is_finite() && amount >= 0.0) && self.long.as_deref().is_none_or(Self::is_valid)
+    }
     fn of(&self, usage: Usage) -> f64 {
         if let Some(long) = self.long.as_ref().filter(|long| usage.input > long.above) {
             return long.of(usage);

@@ -20,7 +20,7 @@ use crate::workspace::Workspace;
 const JSON: &[(&str, &str)] = &[("content-type", "application/json")];
 
 pub(crate) enum Client {
-    Http { agent: ureq::Agent, base: String, token: Option<String> },
+    Http { agent: ureq::Agent, base: String, pages: Option<String>, token: Option<String> },
     InProcess { router: Router, runtime: Runtime, collector: Arc<Collector> },
 }
 
@@ -29,8 +29,16 @@ impl Client {
         Self::Http {
             agent: backtrail_harness_lite::http_agent(base),
             base: base.trim_end_matches('/').to_owned(),
+            pages: None,
             token,
         }
+    }
+
+    pub(crate) fn with_pages_at(mut self, address: String) -> Self {
+        if let Self::Http { pages, .. } = &mut self {
+            *pages = Some(address);
+        }
+        self
     }
 
     pub(crate) fn in_process(collector: Arc<Collector>, workspace: &Workspace) -> Result<Self> {
@@ -43,7 +51,7 @@ impl Client {
     /// The address of a page, when a server has it.
     pub(crate) fn page(&self, path: &str) -> Option<String> {
         match self {
-            Self::Http { base, .. } => Some(format!("{base}{path}")),
+            Self::Http { base, pages, .. } => Some(format!("{}{path}", pages.as_ref().unwrap_or(base))),
             Self::InProcess { .. } => None,
         }
     }
@@ -72,11 +80,13 @@ impl Client {
                 let said = json::decode(&String::from_utf8_lossy(&bytes));
                 let cause = json::first_text(&said, &["error", "message"])
                     .map_or_else(|| format!("the server answered {status}"), str::to_owned);
-                return Err(Error::new(
-                    cause,
-                    json::first_text(&said, &["hint"])
-                        .unwrap_or("check that the address is a Backtrail server, and see its log"),
-                ));
+                let usual = match status {
+                    StatusCode::PAYLOAD_TOO_LARGE => {
+                        "one record is over the server's limit: raise it, or stop the server and try again"
+                    }
+                    _ => "check that the address is a Backtrail server, and see its log",
+                };
+                return Err(Error::new(cause, json::first_text(&said, &["hint"]).unwrap_or(usual)));
             }
             std::thread::sleep(Duration::from_millis(100 << attempt));
             attempt += 1;
@@ -100,18 +110,16 @@ impl Client {
             )
         };
         match self {
-            Self::Http { agent, base, token } => {
+            Self::Http { agent, base, token, .. } => {
                 let request = token
                     .iter()
                     .fold(request, |request, token| request.header("authorization", format!("Bearer {token}")));
                 let request = request.uri(format!("{base}{path}")).body(body).map_err(malformed)?;
                 let patience = Duration::from_secs(if path.starts_with("/v1/") { 30 } else { 900 });
-                let unreached = |error| {
-                    Error::new(format!("no answer from {base}: {error}"), "check that `backtrail serve` runs there")
-                };
+
                 let response = agent
                     .run(agent.configure_request(request).timeout_recv_response(Some(patience)).build())
-                    .map_err(unreached)?;
+                    .map_err(|error| unreached(base, &error))?;
                 Ok((response.status(), Box::new(response.into_body().into_reader())))
             }
             Self::InProcess { router, runtime, .. } => runtime.block_on(async {
@@ -184,6 +192,18 @@ impl Drop for Client {
             let _ = collector.close();
         }
     }
+}
+
+fn unreached(base: &str, error: &ureq::Error) -> Error {
+    let cause = error.to_string();
+    let hint = if cause.contains("CaUsedAsEndEntity") {
+        "the server's certificate is marked as an authority's; make it with `-addext basicConstraints=CA:FALSE`"
+    } else if cause.contains("certificate") {
+        "to trust a private certificate, set SSL_CERT_FILE to its PEM file; it must name this host"
+    } else {
+        "check that `backtrail serve` runs there, and whether it takes http:// or https://"
+    };
+    Error::new(format!("no answer from {base}: {cause}"), hint)
 }
 
 fn unexpected(error: impl std::fmt::Display) -> Error {

@@ -53,11 +53,45 @@ impl Config {
                 "docs/configuration.md lists every key",
             )
         })?;
+        if let Some((key, range)) = config.out_of_range() {
+            return Err(Error::new(format!("{}: {key} is out of range", path.display()), format!("give {range}")));
+        }
         let server = &mut config.server;
         for relative in server.tls_cert.iter_mut().chain(&mut server.tls_key).chain(&mut server.agents) {
             *relative = path.with_file_name(&*relative);
         }
         Ok(config)
+    }
+
+    /// Any command may store runs, so this variable is not the server's alone.
+    pub(crate) fn under_variables(mut self) -> Result<Self> {
+        if let Some(mode) = std::env::var("BACKTRAIL_REDACT").ok().filter(|mode| !mode.is_empty()) {
+            self.redaction.mode = serde_json::from_value(mode.as_str().into())
+                .map_err(|_| Error::new(format!("BACKTRAIL_REDACT is {mode:?}"), "use secrets, content or off"))?;
+        }
+        Ok(self)
+    }
+
+    /// A key whose value cannot be meant, and what it may be.
+    fn out_of_range(&self) -> Option<(String, &'static str)> {
+        let (limits, sql) = (self.limits, self.sql);
+        let is_zero = [
+            ("limits.body_mb", limits.body_mb == 0),
+            ("limits.concurrent_exports", limits.concurrent_exports == 0),
+            ("limits.body_seconds", limits.body_seconds == 0),
+            ("limits.connections", limits.connections == 0),
+            ("sql.seconds", sql.seconds == 0),
+            ("sql.rows", sql.rows == 0),
+            ("sql.memory_mb", sql.memory_mb == 0),
+        ];
+        if let Some((key, _)) = is_zero.into_iter().find(|(_, is_zero)| *is_zero) {
+            return Some((key.to_owned(), "1 or more"));
+        }
+        if !(0.0..=1.0).contains(&self.detectors.near_cap_share) {
+            return Some(("detectors.near_cap_share".to_owned(), "a share between 0 and 1"));
+        }
+        let (model, _) = self.prices.iter().find(|(_, price)| !price.is_valid())?;
+        Some((format!("prices.{model}"), "amounts of 0 or more"))
     }
 
     pub(crate) fn settings(&self) -> Settings {

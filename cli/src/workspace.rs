@@ -34,6 +34,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 pub(crate) struct Workspace {
     pub(crate) folder: PathBuf,
     pub(crate) config: Config,
+    pub(crate) config_file: Option<PathBuf>,
     pub(crate) url: Option<String>,
 }
 
@@ -42,6 +43,8 @@ pub(crate) struct Workspace {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Announcement {
     pub(crate) url: String,
+    /// Where a browser is to go, which differs from `url` under TLS.
+    pub(crate) pages: String,
     pub(crate) token: Option<String>,
 }
 
@@ -59,8 +62,8 @@ impl Workspace {
             .or_else(usual)
             .ok_or_else(|| Error::new("this user has no data folder", "name one with --data"))?;
         let file = place.config.clone().or(Some(folder.join(CONFIG_FILE)).filter(|file| file.exists()));
-        let config = file.map(|file| Config::load(&file)).transpose()?.unwrap_or_default();
-        Ok(Self { folder, config, url: place.url.clone().filter(|url| !url.is_empty()) })
+        let config = file.as_deref().map(Config::load).transpose()?.unwrap_or_default().under_variables()?;
+        Ok(Self { folder, config, config_file: file, url: place.url.clone().filter(|url| !url.is_empty()) })
     }
 
     /// The server that the user named, or else this folder. Drop it soon: it may hold the store.
@@ -70,7 +73,7 @@ impl Workspace {
 
     pub(crate) fn connect_locally(&self) -> Result<Client> {
         match self.holder()? {
-            Holder::Server(server) => Ok(Client::http(&server.url, server.token)),
+            Holder::Server(server) => Ok(Client::http(&server.url, server.token).with_pages_at(server.pages)),
             Holder::Us(store) => {
                 let collector = Collector::new(Arc::new(store), self.options()?)?;
                 collector.review_all()?;
@@ -213,6 +216,12 @@ pub(crate) fn read_trace(path: &Path) -> Result<Trace> {
             "`backtrail import` it, and name the run by its id",
         )),
     }
+}
+
+/// For every file that this process makes from now on. DuckDB makes its log and its spill files itself.
+pub(crate) fn make_new_files_private() {
+    #[cfg(unix)]
+    rustix::process::umask(rustix::fs::Mode::RWXG | rustix::fs::Mode::RWXO);
 }
 
 pub(crate) fn make_private_folder(folder: &Path) -> Result<()> {

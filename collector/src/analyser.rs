@@ -128,7 +128,11 @@ impl Analyser {
             }
             other => other?,
         };
-        let later_runs = self.compare_within_conversations(&mut runs)?;
+        // A run made due by these holds `through` before them, so that a crash does not forget it.
+        let earliest = ids.iter().filter_map(|id| self.waiting.get(id)).min().copied().unwrap_or(self.seen);
+        for id in self.compare_within_conversations(&mut runs)? {
+            self.waiting.entry(id).and_modify(|first| *first = earliest.min(*first)).or_insert(earliest);
+        }
         let analysed = BTreeSet::from_iter(ids);
         let through = self
             .waiting
@@ -139,9 +143,6 @@ impl Analyser {
             .unwrap_or(self.seen);
         self.store.save(&runs, &self.fingerprint, through)?;
         self.waiting.retain(|id, _| !analysed.contains(id));
-        for id in later_runs {
-            self.waiting.entry(id).or_insert(self.seen);
-        }
         if let Some(webhook) = &self.webhook {
             runs.iter().for_each(|run| webhook.announce(run));
         }

@@ -6,9 +6,11 @@
 
 mod finding;
 mod id;
+#[doc(hidden)]
 pub mod json;
 mod key;
 mod message;
+#[doc(hidden)]
 pub mod names;
 mod note;
 mod overview;
@@ -16,6 +18,7 @@ mod query;
 mod run;
 mod step;
 mod telemetry;
+#[doc(hidden)]
 pub mod text;
 mod value;
 
@@ -24,7 +27,9 @@ pub use id::{InvalidId, SpanId, TraceId};
 pub use key::Key;
 pub use message::{Message, ModelError, Part, Prompt, Reply, Role, ToolRequest, ToolResult, ToolSpec, Usage};
 pub use note::{Mark, Note};
+#[doc(hidden)]
 pub use overview::{Overview, Tally};
+#[doc(hidden)]
 pub use query::{Cursor, Page, RunQuery, SortKey, Stats};
 pub use run::{LinkKind, Outcome, Replayability, Run, RunLink, Summary, Write};
 pub use step::{Call, ModelCall, Step, ToolCall};

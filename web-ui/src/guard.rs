@@ -2,8 +2,10 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::{Request, State};
+use axum::http::request::Parts;
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
 use axum::middleware::Next;
@@ -62,6 +64,35 @@ impl Access {
             || self.hosts.is_empty() && self.token.is_some()
     }
 
+    fn may_send(&self, origin: &HeaderValue) -> bool {
+        self.origins.iter().any(|allowed| origin == allowed.trim_end_matches('/'))
+    }
+
+    /// Refuses a foreign host name, and a request that another site's page made.
+    fn check_site(&self, head: &Parts, is_origin_allowed: bool) -> Result<(), Failure> {
+        let headers = &head.headers;
+        let host = text(headers, header::HOST).or(head.uri.authority().map(Authority::as_str)).unwrap_or("localhost");
+        if !self.answers_to(host) {
+            let cause = format!("this server does not answer to the host {host:?}");
+            return Err(Failure::new(StatusCode::FORBIDDEN, cause, "start it with --allow-host NAME"));
+        }
+        let is_other_site = match text(headers, header::ORIGIN) {
+            Some(origin) => origin.split_once("://").is_none_or(|(_, authority)| !authority.eq_ignore_ascii_case(host)),
+            None => {
+                text(headers, "sec-fetch-site").is_some_and(|site| site.ends_with("-site"))
+                    && text(headers, "sec-fetch-mode") != Some("navigate")
+            }
+        };
+        if is_other_site && !is_origin_allowed {
+            return Err(Failure::new(
+                StatusCode::FORBIDDEN,
+                "requests from other sites' pages are refused",
+                "for a browser's exporter, start the server with --allow-origin ORIGIN",
+            ));
+        }
+        Ok(())
+    }
+
     fn authorise(&self, headers: &HeaderMap, is_export: bool) -> Result<(), Failure> {
         let bearer = text(headers, header::AUTHORIZATION)
             .and_then(|value| value.split_once(' '))
@@ -107,65 +138,23 @@ fn text(headers: &HeaderMap, name: impl header::AsHeaderName) -> Option<&str> {
 }
 
 pub(crate) async fn check(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
-    let (access, path, headers) = (&app.access, request.uri().path(), request.headers());
-    let is_export = path.starts_with("/v1/") || path.starts_with("/opentelemetry.");
-    let host = text(headers, header::HOST).or(request.uri().authority().map(Authority::as_str)).unwrap_or("localhost");
-    let origin = text(headers, header::ORIGIN);
-    let allowed_origin = headers
-        .get(header::ORIGIN)
-        .filter(|_| is_export && access.origins.iter().any(|allowed| Some(allowed.trim_end_matches('/')) == origin))
-        .cloned();
-    let is_other_site = match origin {
-        Some(origin) => origin.split_once("://").is_none_or(|(_, authority)| !authority.eq_ignore_ascii_case(host)),
-        None => {
-            text(headers, "sec-fetch-site").is_some_and(|site| site.ends_with("-site"))
-                && text(headers, "sec-fetch-mode") != Some("navigate")
-        }
-    };
-    let verdict = if !access.answers_to(host) {
-        Err(Failure::new(
-            StatusCode::FORBIDDEN,
-            format!("this server does not answer to the host {host:?}"),
-            "start it with --allow-host NAME",
-        ))
-    } else if is_other_site && allowed_origin.is_none() {
-        Err(Failure::new(
-            StatusCode::FORBIDDEN,
-            "requests from other sites' pages are refused",
-            "for a browser's exporter, start the server with --allow-origin ORIGIN",
-        ))
-    } else if ["/healthz", "/signin"].contains(&path) || allowed_origin.is_some() && request.method() == Method::OPTIONS
-    {
-        Ok(())
-    } else {
-        access.authorise(headers, is_export)
-    };
+    let (head, body) = request.into_parts();
+    let is_export = head.uri.path().starts_with("/v1/") || head.uri.path().starts_with("/opentelemetry.");
+    let allowed_origin =
+        head.headers.get(header::ORIGIN).filter(|origin| is_export && app.access.may_send(origin)).cloned();
+    let is_preflight = allowed_origin.is_some() && head.method == Method::OPTIONS;
+    let verdict = app.access.check_site(&head, allowed_origin.is_some()).and_then(|()| {
+        let is_open = is_preflight || ["/healthz", "/signin"].contains(&head.uri.path());
+        if is_open { Ok(()) } else { app.access.authorise(&head.headers, is_export) }
+    });
     let mut response = match verdict {
-        Ok(()) if allowed_origin.is_some() && request.method() == Method::OPTIONS => {
-            let asked = headers
-                .get(header::ACCESS_CONTROL_REQUEST_HEADERS)
-                .cloned()
-                .unwrap_or(HeaderValue::from_static("content-type"));
-            (
-                StatusCode::NO_CONTENT,
-                [
-                    (header::ACCESS_CONTROL_ALLOW_METHODS, HeaderValue::from_static("POST")),
-                    (header::ACCESS_CONTROL_ALLOW_HEADERS, asked),
-                ],
-            )
-                .into_response()
+        Ok(()) if is_preflight => preflight(&head.headers),
+        Ok(()) => next.run(Request::from_parts(head, body)).await,
+        Err(failure) => {
+            // An HTTP/2 client that is cut off while it sends may never show the answer.
+            let _ = tokio::time::timeout(Duration::from_millis(500), axum::body::to_bytes(body, 1 << 16)).await;
+            refusal(&head, failure, is_export)
         }
-        Ok(()) => next.run(request).await,
-        Err(failure) if is_export => {
-            backtrail_collector::refusal(headers, failure.status, &format!("{}: {}", failure.message, failure.hint))
-        }
-        Err(failure)
-            if failure.status == StatusCode::UNAUTHORIZED
-                && text(headers, header::ACCEPT).is_some_and(|accept| accept.contains("text/html")) =>
-        {
-            pages::signin::form(request.uri().path_and_query().map_or("/", |target| target.as_str()), false)
-        }
-        Err(failure) => failure.into_response(),
     };
     let headers = response.headers_mut();
     headers.extend(allowed_origin.map(|origin| (header::ACCESS_CONTROL_ALLOW_ORIGIN, origin)));
@@ -179,4 +168,25 @@ pub(crate) async fn check(State(app): State<Arc<App>>, request: Request, next: N
         headers.entry(name).or_insert(HeaderValue::from_static(value));
     }
     response
+}
+
+fn preflight(headers: &HeaderMap) -> Response {
+    let asked = headers.get(header::ACCESS_CONTROL_REQUEST_HEADERS).cloned();
+    let allowed = [
+        (header::ACCESS_CONTROL_ALLOW_METHODS, HeaderValue::from_static("POST")),
+        (header::ACCESS_CONTROL_ALLOW_HEADERS, asked.unwrap_or(HeaderValue::from_static("content-type"))),
+    ];
+    (StatusCode::NO_CONTENT, allowed).into_response()
+}
+
+/// In the form that the sender can read: OTLP's, a sign-in page or JSON.
+fn refusal(head: &Parts, failure: Failure, is_export: bool) -> Response {
+    let is_browser = text(&head.headers, header::ACCEPT).is_some_and(|accept| accept.contains("text/html"));
+    if is_export {
+        backtrail_collector::refusal(&head.headers, failure.status, &format!("{}: {}", failure.message, failure.hint))
+    } else if is_browser && failure.status == StatusCode::UNAUTHORIZED {
+        pages::signin::form(head.uri.path_and_query().map_or("/", |target| target.as_str()), false)
+    } else {
+        failure.into_response()
+    }
 }

@@ -15,7 +15,7 @@ use super::look::Filters;
 use crate::client::Client;
 use crate::error::{Error, Exit, Result, at};
 use crate::output::{give, say, say_json, tell};
-use crate::workspace::Workspace;
+use crate::workspace::{Workspace, make_new_files_private};
 
 pub(crate) const MOST_FILE_BYTES: u64 = 2 << 30;
 
@@ -41,6 +41,7 @@ pub(crate) fn import(workspace: &Workspace, options: &Import) -> Result<Exit> {
     if options.paths.is_empty() && io::stdin().is_terminal() {
         return Err(Error::new("there is nothing to import", "name files or folders, or pipe one in"));
     }
+    make_new_files_private();
     // Opened late: whatever feeds our input may need the store itself first.
     let (mut client, mut pending) = (None, Batch::default());
     let mut store = |batch: Batch| match &client {

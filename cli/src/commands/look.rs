@@ -80,8 +80,8 @@ impl Filters {
 #[command(after_help = "Examples:\n  backtrail runs --stalled --since 24h\n  backtrail runs -q A-1042 --json")]
 pub(crate) struct Runs {
     /// Runs on the page
-    #[arg(long, default_value_t = 50)]
-    limit: usize,
+    #[arg(long, default_value = "50")]
+    limit: std::num::NonZeroUsize,
     /// Where the last page ended
     #[arg(long)]
     cursor: Option<String>,

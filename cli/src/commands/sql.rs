@@ -18,6 +18,7 @@ Examples:
   backtrail sql --since 24h --csv 'SELECT name, count(*) FROM steps WHERE error GROUP BY name'")]
 pub(crate) struct Sql {
     /// One SELECT, in DuckDB's dialect
+    #[arg(allow_hyphen_values = true)]
     query: String,
     /// Print an array of objects
     #[arg(long)]

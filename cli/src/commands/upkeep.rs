@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use backtrail_domain::{Json, text};
-use backtrail_store::{DuckStore, Read, Write};
+use backtrail_store::{DuckStore, Read, StoreError, Write};
 use clap::Args;
 use serde_json::json;
 
 use crate::client::Client;
 use crate::error::{Error, Exit, Result, at};
-use crate::output::{confirm, say};
+use crate::output::{confirm, say, tell};
 use crate::workspace::{CONFIG_FILE, JOURNALS, SALT_FILE, STORE_FILE, Workspace, make_private_folder, private_file};
 
 #[derive(Args)]
@@ -41,7 +41,7 @@ Example:\n  backtrail delete 3f2a --yes")]
 pub(crate) struct Delete {
     #[arg(required = true, value_name = "RUN")]
     runs: Vec<String>,
-    /// Do not ask
+    /// Do not ask. A script needs this only for a run with a journal
     #[arg(long, short)]
     yes: bool,
 }
@@ -50,10 +50,13 @@ pub(crate) fn delete(workspace: &Workspace, options: &Delete) -> Result<Exit> {
     let id_of = |run: &String| workspace.locate(run).and_then(|(client, name)| Ok(client.summary(&name)?.trace_id));
     let ids = options.runs.iter().map(id_of).collect::<Result<Vec<_>>>()?;
     let listed: Vec<_> = ids.iter().map(|id| id.short()).collect();
-    confirm(
-        &format!("Delete {} for good?", listed.join(", ")),
-        options.yes || !io::IsTerminal::is_terminal(&io::stdin()),
-    )?;
+    // As with `rm`, a script is not asked. But a journal is what keeps a job from being done twice.
+    let has_journal = ids.iter().any(|id| workspace.journals().state(*id).is_ok());
+    if has_journal && !options.yes {
+        tell("The journal goes too, so starting that job again would repeat its effects.");
+    }
+    let is_script = !io::IsTerminal::is_terminal(&io::stdin());
+    confirm(&format!("Delete {} for good?", listed.join(", ")), options.yes || is_script && !has_journal)?;
     for (run, id) in options.runs.iter().zip(ids) {
         let client = workspace.locate(run)?.0;
         client.request("DELETE", &format!("/api/runs/{id}"), &[], &[])?;
@@ -82,11 +85,21 @@ pub(crate) fn backup(workspace: &Workspace, options: &Backup) -> Result<Exit> {
     if options.folder.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
         return Err(Error::new(format!("{} is not empty", options.folder.display()), "name a new folder"));
     }
+    if workspace.url.is_none() && ![STORE_FILE, JOURNALS].iter().any(|name| workspace.folder.join(name).exists()) {
+        return Err(Error::new(
+            format!("{} holds no store", workspace.folder.display()),
+            "check --data and BACKTRAIL_DATA",
+        ));
+    }
     let client = workspace.connect()?;
     make_private_folder(&options.folder)?;
     // Journals first, so that all they count as sent is in the copy of the store.
     if workspace.url.is_none() {
-        copy_companions(&workspace.folder, &options.folder)?;
+        copy_companions(&workspace.folder, workspace.config_file.as_deref(), &options.folder)?;
+    } else {
+        tell(
+            "note: only the store is copied. For the journals, the configuration and the redaction salt, run this on the server's machine without --url",
+        );
     }
     let partial = options.folder.join("partial.duckdb");
     copy_store(&client, &partial)?;
@@ -132,25 +145,34 @@ pub(crate) fn restore(workspace: &Workspace, options: &Restore) -> Result<Exit> 
     make_private_folder(&workspace.folder)?;
     let partial = workspace.folder.join("partial.duckdb");
     copy_private(&source, &partial)?;
-    let runs = count_runs(&partial).inspect_err(|_| drop(fs::remove_file(&partial)))?;
-    copy_companions(&options.folder, &workspace.folder)?;
+    let runs = count_runs(&partial).map_err(|error| {
+        let _ = fs::remove_file(&partial);
+        match error {
+            StoreError::Newer { .. } => error.into(),
+            _ => Error::new(
+                format!("{} is damaged: {error}", source.display()),
+                "use another backup; nothing was restored",
+            ),
+        }
+    })?;
+    copy_companions(&options.folder, Some(&options.folder.join(CONFIG_FILE)), &workspace.folder)?;
     fs::rename(&partial, &target).map_err(at(&target))?;
     say(format!("Restored {runs} to {}", workspace.folder.display())).map(|()| Exit::Done)
 }
 
 /// Opening a copy is the check that it is whole.
-fn count_runs(file: &Path) -> Result<String> {
+fn count_runs(file: &Path) -> backtrail_store::Result<String> {
     let store = DuckStore::open(file)?;
     let runs = store.stats()?.runs;
     store.close()?;
     Ok(text::count(runs as usize, "run"))
 }
 
-fn copy_companions(from: &Path, to: &Path) -> Result<()> {
-    [JOURNALS, SALT_FILE, CONFIG_FILE]
-        .into_iter()
-        .filter(|name| *name != CONFIG_FILE || !to.join(name).exists())
-        .try_for_each(|name| copy_private(&from.join(name), &to.join(name)))
+/// A configuration that `to` has already is kept.
+fn copy_companions(from: &Path, config: Option<&Path>, to: &Path) -> Result<()> {
+    [JOURNALS, SALT_FILE].into_iter().try_for_each(|name| copy_private(&from.join(name), &to.join(name)))?;
+    let target = to.join(CONFIG_FILE);
+    config.filter(|_| !target.exists()).map_or(Ok(()), |config| copy_private(config, &target))
 }
 
 /// Copies a file or a folder. One that has just gone, as a lock file may, is no error.

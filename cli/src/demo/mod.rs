@@ -36,7 +36,8 @@ pub(crate) fn demo(ports: Ports) -> Result<Exit> {
         .map_or_else(|| local(HTTP_PORT, "--port").or_else(|_| local(0, "--port")), |port| local(port, "--port"))?;
     let grpc = ports.grpc_port.map(|port| local(port, "--grpc-port")).transpose()?;
     let folder = tempfile::Builder::new().prefix("backtrail-demo-").tempdir()?;
-    let workspace = Workspace { folder: folder.path().to_owned(), config: Config::default(), url: None };
+    let workspace =
+        Workspace { folder: folder.path().to_owned(), config: Config::default(), config_file: None, url: None };
     serve::start_log(false);
     let mut app = serve::open(&workspace)?;
     app.operator = Some(Arc::new(Scripted));
@@ -49,7 +50,7 @@ pub(crate) fn demo(ports: Ports) -> Result<Exit> {
          Or, in another terminal:\n  backtrail --data {data} show {stalled}\n  backtrail --data {data} replay {stalled}\n\n\
          Ctrl-C ends the demo and removes its runs."
     );
-    serve::run(&workspace, app, [http].into_iter().chain(grpc).map(serve::plain).collect(), &greeting)
+    serve::run(&workspace, app, [http].into_iter().chain(grpc).map(serve::plain).collect(), url, &greeting)
 }
 
 /// Gives the run that stalled.

@@ -20,7 +20,7 @@ use self::operator::Configured;
 use crate::config::Config;
 use crate::error::{Error, Exit, Result};
 use crate::output::say;
-use crate::workspace::{Announcement, Holder, OWN_STORE, Workspace};
+use crate::workspace::{Announcement, Holder, OWN_STORE, Workspace, make_new_files_private};
 
 pub(crate) const HTTP_PORT: u16 = 4318;
 const GRPC_PORT: u16 = 4317;
@@ -75,7 +75,7 @@ pub(crate) struct Options {
     /// A regular expression for more to remove
     #[arg(long, value_name = "REGEX")]
     redact_pattern: Vec<String>,
-    /// Delete unpinned traces this long after their last record
+    /// Delete unpinned traces this long after their last record arrived
     #[arg(long, env = "BACKTRAIL_RETENTION_DAYS", value_name = "DAYS")]
     retention_days: Option<f64>,
     /// Delete the oldest unpinned traces when the store passes this size
@@ -133,14 +133,20 @@ pub(crate) fn serve(workspace: &Workspace, options: Options) -> Result<Exit> {
     let operator = Configured::new(&keys.agents, keys.live_forks.unwrap_or(address.is_loopback()))?;
     start_log(keys.log_json);
 
+    make_new_files_private();
     let mut app = open(&workspace)?;
     app.operator = Some(Arc::new(operator));
     let http = bind((address, keys.port.unwrap_or(HTTP_PORT)).into(), "--port")?;
     let grpc = bind((address, keys.grpc_port.unwrap_or(GRPC_PORT)).into(), "--grpc-port")?;
     let scheme = if tls.is_some() { "https" } else { "http" };
+    let pages = match (address.is_unspecified(), keys.allow_hosts.first()) {
+        (true, name) => {
+            format!("{scheme}://{}:{}", name.map_or("localhost", String::as_str), http.local_addr()?.port())
+        }
+        (false, _) => format!("{scheme}://{}", http.local_addr()?),
+    };
     let greeting = format!(
-        "Backtrail is at {scheme}://{}\n  OTLP/HTTP goes there too, and OTLP/gRPC to {}\n  Data is in {}",
-        http.local_addr()?,
+        "Backtrail is at {pages}\n  OTLP/HTTP goes there too, and OTLP/gRPC to {}\n  Data is in {}",
         grpc.local_addr()?,
         workspace.folder.display()
     );
@@ -156,6 +162,7 @@ pub(crate) fn serve(workspace: &Workspace, options: Options) -> Result<Exit> {
         &workspace,
         app,
         plain.into_iter().chain([http, grpc].map(|socket| Listener { socket, tls: tls.clone() })).collect(),
+        pages,
         &greeting,
     )
 }
@@ -189,6 +196,18 @@ fn check(config: &Config, is_loopback: bool) -> Result<()> {
             "this retention would delete every run",
             "give an amount above 0, or none to keep everything",
         ),
+        (
+            keys.allow_hosts.iter().any(|name| name.is_empty() || name.contains([':', '/', '*'])),
+            "an allowed host must be a bare name",
+            "write it as --allow-host traces.example.com",
+        ),
+        (
+            keys.allow_origins.iter().any(|origin| {
+                origin.trim_end_matches('/').split_once("://").is_none_or(|(_, host)| host.contains(['/', '*']))
+            }),
+            "an allowed origin must be a scheme and a host, with no path",
+            "write it as --allow-origin https://app.example.com",
+        ),
     ];
     faults.into_iter().find(|(holds, ..)| *holds).map_or(Ok(()), |(_, cause, hint)| Err(Error::new(cause, hint)))
 }
@@ -211,7 +230,7 @@ pub(crate) fn open(workspace: &Workspace) -> Result<App> {
         Holder::Us(store) => store,
         Holder::Server(server) => {
             return Err(Error::new(
-                format!("the server at {} holds {} already", server.url, workspace.folder.display()),
+                format!("the server at {} holds {} already", server.pages, workspace.folder.display()),
                 "use that one, or give this one another folder with --data",
             ));
         }
@@ -246,11 +265,17 @@ pub(crate) fn bind(address: SocketAddr, flag: &str) -> Result<TcpListener> {
 }
 
 /// Serves until a signal to stop. Commands are sent to the first listener.
-pub(crate) fn run(workspace: &Workspace, app: App, listeners: Vec<Listener>, greeting: &str) -> Result<Exit> {
+pub(crate) fn run(
+    workspace: &Workspace,
+    app: App,
+    listeners: Vec<Listener>,
+    pages: String,
+    greeting: &str,
+) -> Result<Exit> {
     const SWEEP_EVERY: Duration = Duration::from_secs(2);
     let app = Arc::new(app);
     let url = format!("http://{}", listeners[0].socket.local_addr()?);
-    let _announced = workspace.announce(&Announcement { url, token: app.access.token.clone() })?;
+    let announced = workspace.announce(&Announcement { url, pages, token: app.access.token.clone() })?;
     app.collector.work_in_background();
     let harness = app.harness.clone();
     std::thread::spawn(move || {
@@ -261,6 +286,8 @@ pub(crate) fn run(workspace: &Workspace, app: App, listeners: Vec<Listener>, gre
     });
     listen::until_stopped(&app, listeners, || drop(say(greeting)))?;
     app.collector.close()?;
+    // It holds the token.
+    announced.set_len(0)?;
     tracing::info!("stopped");
     Ok(Exit::Done)
 }

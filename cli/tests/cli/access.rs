@@ -124,6 +124,17 @@ fn tls_is_served() {
     );
     client.env.push(("SSL_CERT_FILE", desk.path("cert.pem").display().to_string()));
     assert_eq!(client.json(&["runs", "--url", &server.url]), desk.json(&["runs"]));
+    assert!(desk.expect(0, &["show", "last"]).out.contains(&format!("{}/runs/", server.url)));
+}
+
+#[test]
+fn a_server_makes_no_file_that_others_can_read() {
+    let desk = Desk::new();
+    let server = desk.serve(&[]);
+    assert_eq!(server.export(&spans(1, 0..1, "private")).status, 200);
+    let modes: Vec<_> =
+        files_in(&desk.path("data")).iter().map(|file| file.metadata().unwrap().permissions().mode() & 0o777).collect();
+    assert!(desk.path("data/backtrail.duckdb.wal").exists() && modes.iter().all(|mode| *mode == 0o600), "{modes:?}");
 }
 
 #[test]

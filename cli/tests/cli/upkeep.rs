@@ -19,6 +19,53 @@ fn a_backup_made_while_serving_restores() {
 }
 
 #[test]
+fn a_backup_holds_the_configuration_in_use_and_is_never_of_nothing() {
+    let (desk, other) = (Desk::with(&["pydantic-ai/ok"]), Desk::new());
+    desk.write("team.toml", "redaction.mode = 'content'");
+    desk.expect(0, &["backup", "copy", "--config=team.toml"]);
+    assert_eq!(desk.read("copy/config.toml"), desk.read("team.toml"));
+    assert!(other.expect(2, &["backup", "copy"]).err.contains("holds no store") && !other.path("data").exists());
+    other.write("cut/backtrail.duckdb", &std::fs::read(desk.path("copy/backtrail.duckdb")).unwrap()[..20_000]);
+    assert!(other.expect(2, &["restore", "cut"]).err.contains("is damaged"));
+}
+
+#[test]
+fn a_script_must_say_yes_to_losing_a_journal() {
+    let mut desk = Desk::new();
+    let _model = desk.model();
+    desk.agent("openai", "Help.");
+    desk.expect(0, &["run", "agent.toml", "Refund A-1042", "--key=job"]);
+    assert!(desk.expect(2, &["delete", "last"]).err.contains("would repeat its effects") && count(&desk) == 1);
+    desk.expect(0, &["delete", "last", "--yes"]);
+    assert_eq!(count(&desk), 0);
+}
+
+#[test]
+fn settings_that_cannot_be_meant_are_refused() {
+    let desk = Desk::new();
+    for (setting, key) in [
+        ("limits.body_mb = 0", "limits.body_mb"),
+        ("detectors.near_cap_share = 80", "detectors.near_cap_share"),
+        ("prices.mine = { input = -1, output = 1 }", "prices.mine"),
+    ] {
+        desk.write("wrong.toml", setting);
+        assert!(desk.expect(2, &["runs", "--config=wrong.toml"]).err.contains(&format!("{key} is out of range")));
+    }
+    for flag in ["--allow-host=https://a.example", "--allow-origin=a.example"] {
+        assert!(desk.expect(2, &["serve", "--port=0", flag]).err.contains("write it as"));
+    }
+}
+
+#[test]
+fn the_redaction_variable_holds_with_no_server() {
+    let mut desk = Desk::new();
+    desk.env.push(("BACKTRAIL_REDACT", "content".to_owned()));
+    desk.write("run.json", spans(1, 0..1, "private words"));
+    desk.expect(0, &["import", "run.json"]);
+    assert!(!desk.expect(0, &["export", "last"]).out.contains("private words"));
+}
+
+#[test]
 fn delete_gives_the_space_back() {
     let desk = Desk::with(&["pydantic-ai/ok"]);
     let server = desk.serve(&[]);
@@ -42,7 +89,7 @@ fn retention_spares_pinned_runs_and_a_signal_stops_the_server_cleanly() {
     eventually(|| count(&desk) == 1);
     finish(std::process::Command::new("sh").args(["-c", &format!("kill {}", server.child.id())]));
     assert!(server.child.wait().unwrap().success() && !desk.path("data/backtrail.duckdb.wal").exists());
-    assert_eq!(desk.json(&["show", "last"]), pinned);
+    assert_eq!((desk.json(&["show", "last"]), desk.read("data/server.json")), (pinned, String::new()));
 }
 
 #[test]

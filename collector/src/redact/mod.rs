@@ -76,10 +76,11 @@ impl Redactor {
             if without_content {
                 span.status.message.clear();
             }
-            for text in [&mut span.name, &mut span.status.message]
+            let texts = [&mut span.name, &mut span.status.message, &mut span.trace_state]
                 .into_iter()
                 .chain(span.events.iter_mut().map(|event| &mut event.name))
-            {
+                .chain(span.links.iter_mut().map(|link| &mut link.trace_state));
+            for text in texts.filter(|text| !text.is_empty()) {
                 if let Some(clean) = self.text(text) {
                     *text = clean;
                 }
@@ -119,7 +120,14 @@ impl Redactor {
         if self.mode == RedactionMode::Content {
             attributes.0.retain(|(key, value)| metadata::is_metadata(key, value));
         }
-        attributes.0.iter_mut().for_each(|(key, value)| self.value(trace, key, value));
+        for (key, value) in &mut attributes.0 {
+            self.value(trace, key, value);
+            // A map may be keyed by anything. The conventions' own keys are too many to search.
+            let may_be_secret = self.mode != RedactionMode::Off && !key.starts_with("gen_ai.");
+            if may_be_secret && let Some(clean) = self.replace(key, secrets::find(key)) {
+                *key = clean.into();
+            }
+        }
     }
 
     fn value(&self, trace: Option<TraceId>, key: &str, value: &mut Value) {

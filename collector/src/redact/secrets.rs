@@ -7,16 +7,18 @@ use regex::Regex;
 
 /// Each starts with a literal, which keeps the scan at memory speed. Where a format has a group,
 /// only the group is secret.
-const FORMATS: [(&str, &str); 13] = [
+const FORMATS: [(&str, &str); 17] = [
     (
         "api-key",
         r"sk-(?:(?:proj|ant|svcacct|admin|or|lf)-[A-Za-z0-9_-]{20,}|[A-Za-z0-9_-]*[A-Za-z0-9]{20}[A-Za-z0-9_-]*)",
     ),
-    ("stripe-key", r"[sr]k_(?:live|test)_[A-Za-z0-9]{16,}"),
+    ("stripe-key", r"(?:[sr]k_(?:live|test)|whsec)_[A-Za-z0-9]{16,}"),
     ("aws-key", r"A[KS]IA[A-Z0-9]{16}"),
     ("github-token", r"gh[pousr]_[A-Za-z0-9]{30,}|github_pat_[A-Za-z0-9_]{30,}"),
     ("gitlab-token", r"glpat-[A-Za-z0-9_-]{20,}"),
     ("slack-token", r"xox[abprs]-[A-Za-z0-9-]{10,}"),
+    ("slack-webhook", r"/services/T[A-Z0-9]+/B[A-Z0-9]+/([A-Za-z0-9]{20,})"),
+    ("google-token", r"ya29\.[A-Za-z0-9_.-]{20,}"),
     ("google-key", r"AIza[A-Za-z0-9_-]{35}"),
     ("api-key", r"(?:hf|gsk|npm)_[A-Za-z0-9]{30,}"),
     ("jwt", r"eyJ[A-Za-z0-9_-]{8,}\.eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}"),
@@ -25,7 +27,9 @@ const FORMATS: [(&str, &str); 13] = [
         r"-----BEGIN [A-Z ]*PRIVATE KEY-----(?:[A-Za-z0-9+/=\s]|\\+[nr/])+(?:-----END [A-Z ]*PRIVATE KEY-----)?",
     ),
     ("bearer-token", r"Bearer ([A-Za-z0-9._~+/-]{20,}=*)"),
-    ("password", r"://[\w.~%+-]*:([\w.~%!$&*+=^-]{3,})@"),
+    ("password", r"Authorization: Basic ([A-Za-z0-9+/]{8,}=*)"),
+    ("password", r"://[\w.~%+-]*:([\w.~%!$&*+=^@-]{3,})@"),
+    ("api-key", r"[?&]api_key=([\w%-]{12,})"),
     ("aws-secret", r#"(?:SECRET_ACCESS_KEY|secret_access_key)[\\"' :=]{1,8}([A-Za-z0-9/+]{40})"#),
 ];
 
@@ -43,7 +47,7 @@ pub(super) fn find(text: &str) -> impl Iterator<Item = (&'static str, Range<usiz
     let searched = if text.len() < SHORTEST { "" } else { text };
     ANY.find_iter(searched)
         .filter(|found| {
-            text[found.range()].starts_with([':', '-', 's', 'S']) && !found.as_str().starts_with("sk")
+            text[found.range()].starts_with([':', '-', '/', '?', '&', 's', 'S']) && !found.as_str().starts_with("sk")
                 || starts_a_word(text, found.start())
         })
         .filter_map(|found| {

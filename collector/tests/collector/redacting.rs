@@ -25,8 +25,15 @@ fn known_secrets_get_stable_placeholders_and_json_stays_valid() {
     let filler = "Ab1".repeat(14);
     let secrets = ["sk-", "sk-ant-api03-", "ghp_", "xoxb-", "sk_live_", "Bearer ", "-----BEGIN RSA PRIVATE KEY-----\n"]
         .map(|opening| format!("{opening}{filler}"));
-    for secret in secrets.into_iter().chain([format!("postgres://app:{filler}@db"), format!("AKIA{}", "B".repeat(16))])
-    {
+    let in_context =
+        ["whsec_", "ya29.", "Authorization: Basic ", "https://a.example/services/T01/B02/", "/find?q=1&api_key="]
+            .map(|opening| format!("{opening}{filler}"));
+    let others = [
+        format!("postgres://app:{filler}@db"),
+        format!("redis://app:pa@{filler}@db"),
+        format!("AKIA{}", "B".repeat(16)),
+    ];
+    for secret in secrets.into_iter().chain(in_context).chain(others) {
         let after =
             json::parse(&clean(&json!([format!("use:\n{secret}"), format!("use:\n{secret}")]).to_string(), &[]))
                 .unwrap();
@@ -61,6 +68,9 @@ fn keys_pairs_and_credential_attributes_are_covered() {
     for key in ["http.request.header.x_api_key", "apiKey", "client_secret", "http.response.header.set-cookie"] {
         batch.spans[0].attributes.push(key, "hunter2");
     }
+    let token = format!("ghp_{}", "hunter2".repeat(5));
+    batch.spans[0].attributes.push(&token, true);
+    batch.spans[0].trace_state = format!("vendor={token}");
     assert!(!lines(&redacted(batch, RedactionMode::Secrets, &[])).contains("hunter2"));
 }
 

@@ -127,9 +127,10 @@ impl SqlQuery {
         let outcome = work();
         drop(finished);
         outcome.map_err(|error| match error.to_string() {
-            message if message.contains("INTERRUPT") => {
-                StoreError::Query(format!("the query ran longer than {} s", self.limits.seconds))
-            }
+            message if message.contains("INTERRUPT") => StoreError::Query(format!(
+                "the query ran longer than {} s, which is `seconds` under [sql]",
+                self.limits.seconds
+            )),
             message => StoreError::Query(message.split("\n\nLINE").next().unwrap_or_default().to_owned()),
         })
     }
