@@ -62,7 +62,8 @@ pub(crate) struct OwnFacts {
     pub(crate) attempts: u64,
     pub(crate) link: Option<RunLink>,
     pub(crate) replayed_calls: usize,
-    pub(crate) edited_result: Option<(String, backtrail_domain::Json)>,
+    /// The call's id, its new result, and its step in the original run.
+    pub(crate) edited_result: Option<(String, backtrail_domain::Json, usize)>,
 }
 
 #[derive(Debug, Default)]

@@ -63,6 +63,11 @@ impl<'a> SpanView<'a> {
         self.span.attributes.get(key).or_else(|| self.details.iter().find_map(|attributes| attributes.get(key)))
     }
 
+    /// The attributes of the last exception that it recorded.
+    pub(crate) fn exception(&self) -> Option<&'a Attributes> {
+        self.events.iter().rfind(|event| event.name.ends_with("exception")).map(|event| event.attributes)
+    }
+
     pub(crate) fn has(&self, keys: &[&str]) -> bool {
         keys.iter().any(|key| self.get(key).is_some())
     }

@@ -89,12 +89,18 @@ impl Report {
     pub(crate) fn diverge(&mut self, recording: &Recording, step: usize, difference: Difference) -> String {
         let line = format!("the replay diverged at step {step}: {}", difference.field);
         if !self.is_over() {
-            let has_changed = |earlier: &&backtrail_domain::Step| {
-                earlier.number < step
-                    && difference.result_of.is_some()
-                    && earlier.tool().is_some_and(|call| call.id == difference.result_of)
+            let calls = || {
+                recording
+                    .run
+                    .steps
+                    .iter()
+                    .take(step.saturating_sub(1))
+                    .filter_map(|earlier| Some((earlier.number, earlier.tool()?)))
             };
-            let tool_step = recording.run.steps.iter().rfind(has_changed).map(|earlier| earlier.number);
+            let by_id = calls().rfind(|(_, call)| call.id.is_some() && call.id == difference.result_of);
+            // Some senders record no id in the prompt, or another one.
+            let by_name = || calls().rfind(|(_, call)| difference.field == format!("result of {}", call.name));
+            let tool_step = by_id.or_else(by_name).map(|(number, _)| number);
             self.verdict = Verdict::Diverged(Divergence {
                 step,
                 suggested_rules: difference.suggested_rules(),

@@ -32,7 +32,7 @@ impl RecordedTools {
         volatile: &[Volatile],
         reuse: bool,
     ) -> Option<&'a Step> {
-        let named = || self.by_name.get(name).into_iter().flatten().filter_map(|number| recording.run.step(*number));
+        let named = || self.calls_of(name).iter().filter_map(|number| recording.run.step(*number));
         let recorded = |step: &'a Step| step.tool()?.arguments.as_ref();
         let is_same = |step: &&'a Step| recorded(step).is_some_and(|recorded| equivalent(recorded, arguments, &[]));
         let is_alike = |step: &&'a Step| {
@@ -51,7 +51,20 @@ impl RecordedTools {
 
     /// The call of this tool that the recording has next.
     pub(crate) fn expected<'a>(&self, recording: &'a Recording, name: &str) -> Option<&'a Step> {
-        recording.run.step(*self.by_name.get(name)?.iter().find(|number| !self.used.contains(number))?)
+        recording.run.step(*self.calls_of(name).iter().find(|number| !self.used.contains(number))?)
+    }
+
+    /// A framework may put a plugin's or a server's name before the one that the tool knows itself by.
+    fn calls_of(&self, name: &str) -> &[usize] {
+        let is_prefixed = |full: &str| {
+            full.strip_suffix(name)
+                .is_some_and(|prefix| ["-", "__", ".", "/", ":"].iter().any(|joint| prefix.ends_with(joint)))
+        };
+        let mut prefixed = self.by_name.iter().filter(|(full, _)| is_prefixed(full)).map(|(_, calls)| calls);
+        self.by_name
+            .get(name)
+            .or_else(|| prefixed.next().filter(|_| prefixed.next().is_none()))
+            .map_or(&[], Vec::as_slice)
     }
 }
 

@@ -47,7 +47,9 @@ class Desk:
     def load(self, framework, scenario):
         """Imports a run's OTLP files alone, and gives its ground truth."""
         self.backtrail("import", *sorted((CORPUS / framework / scenario).glob("[0-9]*")))
-        return json.loads((CORPUS / framework / scenario / "expected.json").read_text())
+        expected = json.loads((CORPUS / framework / scenario / "expected.json").read_text())
+        self.run = expected["trace_ids"][0]
+        return expected
 
     def agent(self, framework):
         """The command of a framework's agent, without its scenario."""

@@ -8,15 +8,21 @@ from conftest import CORPUS, ROOT
 
 RUNS = sorted(file.parent.relative_to(CORPUS).parts for file in CORPUS.glob("*/*/expected.json"))
 FRAMEWORKS = sorted({framework for framework, _ in RUNS})
+# Where the recorded prompt does not tie a result to `lookup_order`.
+RESULT_NAMED_AS = {
+    "smolagents": "user message",
+    "openlit": "tool result",
+    "semantic-kernel": "result of desk-lookup_order",
+}
 
 
 @pytest.mark.parametrize(("framework", "scenario"), RUNS)
 def test_each_run_replays_with_no_model(desk, framework, scenario):
     agent, expected = desk.agent(framework), desk.load(framework, scenario)
-    done = desk.backtrail("replay", "last", "--yes", "--", *agent, scenario)
+    done = desk.backtrail("replay", desk.run, "--yes", "--", *agent, scenario)
     assert f"reproduced: {expected['model_calls']} of {expected['model_calls']} model calls" in done.stderr
     assert expected["final_answer"] in (None, *done.stdout.splitlines()[-1:])
-    replay, original = desk.json("show", re.search(r"stored as run (\w+)", done.stderr)[1]), desk.json("show", "last")
+    replay, original = desk.json("show", re.search(r"stored as run (\w+)", done.stderr)[1]), desk.json("show", desk.run)
     assert (replay["parent"]["trace_id"], replay["cost_usd"]) == (original["trace_id"], 0)
     assert all(replay[field] == original[field] for field in ("model_calls", "tool_calls", "final_answer", "outcome"))
 
@@ -33,13 +39,15 @@ def test_a_change_is_caught_at_its_step(desk, framework, old, new, where):
     agent = desk.agent(framework)
     desk.load(framework, "ok")
     desk.edit(old, new)
-    if framework == "smolagents":  # It sends results as the user's words.
-        where = re.sub("result of .*", "user message", where)
-    report = desk.backtrail("replay", "last", "--yes", "--", *agent, "ok", status=1).stderr
+    if where.startswith("step 3") and framework in RESULT_NAMED_AS:
+        where = f"step 3: {RESULT_NAMED_AS[framework]}"
+    report = desk.backtrail("replay", desk.run, "--yes", "--", *agent, "ok", status=1).stderr
     assert f"diverged at {where}" in report and re.search(rf"\n  \+ .*{new}", report)
 
 
-@pytest.mark.parametrize("framework", FRAMEWORKS)
+@pytest.mark.parametrize(
+    "framework", [*(name for name in FRAMEWORKS if (CORPUS / name / "agent.py").exists()), "vercel-ai"]
+)
 def test_wrapped_tools_never_run(desk, framework):
     agent = desk.agent(framework)
     desk.load(framework, "ok")
@@ -55,7 +63,9 @@ def test_wrapped_tools_never_run(desk, framework):
         desk.edit("import time\n", "import time\nfrom backtrail_replay import recorded\n")
         tools = "lookup_order, issue_refund, send_email"
         desk.edit("TOOLS = {f.", f"{tools} = map(recorded, ({tools}))\nTOOLS = {{f.")
-    assert "tool results from the recording: 3" in desk.backtrail("replay", "last", "--yes", "--", *agent, "ok").stderr
+    assert (
+        "tool results from the recording: 3" in desk.backtrail("replay", desk.run, "--yes", "--", *agent, "ok").stderr
+    )
     assert not (desk.folder / "tools.log").exists()
 
 

@@ -101,8 +101,8 @@ fn number(
             let is_turn = call.error.is_none() && !first.and_then(Facts::own).is_some_and(|own| own.is_aside);
             turns[step.lane] += usize::from(is_turn);
         }
-        if let (Call::Tool(call), Some((id, result))) = (&mut step.call, edited)
-            && call.id.as_ref() == Some(id)
+        if let (Call::Tool(call), Some((id, result, number))) = (&mut step.call, edited)
+            && call.id.as_ref().map_or(step.number == *number, |own| own == id)
         {
             let call = Arc::make_mut(call);
             (call.result, call.error, edited) = (Some(result.clone()), None, None);

@@ -99,11 +99,7 @@ pub(super) fn decide(
         .filter(|at| is_agent(at))
         .filter_map(|at| layout.facts(*at).model.as_ref()?.finish_reason.as_ref())
         .any(|reason| reason.starts_with("tool"));
-    let reasons: Vec<_> = deciders
-        .iter()
-        .filter(|at| is_agent(at))
-        .filter_map(|at| dialect::finish_reason(&layout.reader.view(*at)))
-        .collect();
+    let reasons: Vec<_> = deciders.iter().flat_map(|at| dialect::stated_reasons(&layout.reader.view(*at))).collect();
     let says_so = reasons.iter().any(|reason| names_turn_cap(reason));
     let error = error.or_else(|| reasons.into_iter().find(|reason| TOKEN_CAP.is_match(reason)));
     let ran_its_tools = top_level().next_back().is_some_and(|step| step.tool().is_some());

@@ -63,6 +63,11 @@ pub(crate) fn items(messages: &[Message]) -> Vec<Item<'_>> {
     found
 }
 
+pub(super) fn has_results_without_calls(items: &[Item]) -> bool {
+    items.iter().any(|item| matches!(item, Item::Result(_)))
+        && !items.iter().any(|item| matches!(item, Item::Call { .. }))
+}
+
 /// The places of the assistant texts that lead into a tool call.
 pub(super) fn words_before_calls(items: &[Item]) -> Vec<usize> {
     let leads_in = |at: &usize| matches!(items[*at..], [Item::Text(Role::Assistant, _), Item::Call { .. }, ..]);

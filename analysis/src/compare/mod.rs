@@ -11,8 +11,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use backtrail_domain::{Json, Prompt, Role, ToolSpec, json};
 use serde::Serialize;
 
-use self::items::words_before_calls;
 pub(crate) use self::items::{Item, items};
+use self::items::{has_results_without_calls, words_before_calls};
 pub(crate) use self::values::Matcher;
 pub use self::values::Rule;
 pub use self::volatile::Volatile;
@@ -140,7 +140,16 @@ impl Check<'_> {
             return self.unchecked("input messages");
         }
         let (old, mut new) = (items(recorded.split_instructions().1), items(sent.split_instructions().1));
-        // Some senders record an earlier answer's calls and drop the words that came with them.
+        // Some senders record the results of earlier calls, and not the calls.
+        if has_results_without_calls(&old) {
+            for item in &mut new {
+                if let Item::Call { result: Some(result), .. } = item {
+                    *item = Item::Result(result);
+                    self.unchecked("the model's earlier tool calls");
+                }
+            }
+        }
+        // Others record an earlier answer's calls and drop the words that came with them.
         if words_before_calls(&old).is_empty() {
             for at in words_before_calls(&new).into_iter().rev() {
                 new.remove(at);

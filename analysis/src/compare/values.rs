@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::LazyLock;
 
 use backtrail_domain::{Json, json};
+use backtrail_providers::shapes::python_value;
 use regex::Regex;
 
 use super::Volatile;
@@ -120,21 +121,7 @@ fn fits_around_placeholders(recorded: &str, sent: &str) -> bool {
 
 fn structure(value: &Json, rules: &mut Vec<Rule>) -> Json {
     let decoded = json::decoded(value);
-    let literal = decoded.as_str().filter(|text| text.starts_with(['{', '['])).and_then(python_literal);
+    let literal = decoded.as_str().filter(|text| text.starts_with(['{', '['])).and_then(python_value);
     rules.extend(literal.is_some().then_some(Rule::PythonLiteral));
     literal.unwrap_or(decoded)
-}
-
-/// Reads what Python's `str()` makes of a dict or a list.
-fn python_literal(text: &str) -> Option<Json> {
-    static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"'((?:[^'\\]|\\.)*)'|"(?:[^"\\]|\\.)*"|True|False|None"#).expect("a valid pattern")
-    });
-    let as_json = TOKEN.replace_all(text, |token: &regex::Captures| match (token.get(1), &token[0]) {
-        (Some(inner), _) => format!("\"{}\"", inner.as_str().replace("\\'", "'").replace('"', "\\\"")),
-        (None, "None") => "null".to_owned(),
-        (None, word @ ("True" | "False")) => word.to_lowercase(),
-        (None, string) => string.to_owned(),
-    });
-    json::parse(&as_json).ok()
 }

@@ -10,6 +10,8 @@ mod claude_code;
 mod genai;
 mod genai_events;
 mod langfuse;
+mod langsmith;
+mod litellm;
 mod logfire;
 mod logfire_agents;
 mod mcp;
@@ -28,7 +30,7 @@ use crate::facts::{Context, Facts, Kind, fill, fill_usage};
 use crate::view::SpanView;
 
 /// One span may speak several. Where they disagree, the earlier wins.
-const DIALECTS: [&dyn Dialect; 13] = [
+const DIALECTS: [&dyn Dialect; 15] = [
     &backtrail::Backtrail,
     &claude_code::ClaudeCode,
     &adk::Adk,
@@ -39,6 +41,8 @@ const DIALECTS: [&dyn Dialect; 13] = [
     &openinference::OpenInference,
     &langfuse::Langfuse,
     &mlflow::Mlflow,
+    &langsmith::Langsmith,
+    &litellm::LiteLlm,
     &genai::GenAi,
     &openllmetry::OpenLlmetry,
     &genai_events::GenAiEvents,
@@ -249,17 +253,25 @@ pub(crate) fn answer(span: &SpanView) -> Option<String> {
     spoken_by(span).iter().find_map(|dialect| {
         let output = dialect.output(span)?;
         let history = json::first(&output, &["messages"]).unwrap_or(&output);
-        let last = json::items(history).last().filter(|last| last.is_object()).unwrap_or(&output);
-        match shapes::reply(last) {
+        let is_message = |last: &&Json| last.is_object() || output.get("messages").is_some();
+        match shapes::reply(json::items(history).last().filter(is_message).unwrap_or(&output)) {
             Some(reply) => Part::text_of(&reply.parts).filter(|_| Part::requests_in(&reply.parts).next().is_none()),
-            None => Some(output.to_string()),
+            None => Some(output.to_string()).filter(|output| output != "{}"),
         }
     })
 }
 
-/// An agent's own word for why it stopped.
-pub(crate) fn finish_reason(span: &SpanView) -> Option<String> {
-    model_call(span, &spoken_by(span), true).finish_reason
+/// What a span around a whole run says of why it stopped, though its status be OK.
+pub(crate) fn stated_reasons(span: &SpanView) -> Vec<String> {
+    let dialects = spoken_by(span);
+    let in_output = |dialect: &&dyn Dialect| {
+        json::first_text(&dialect.output(span)?, &["exit_reason", "stop_reason"]).map(str::to_owned)
+    };
+    let raised = span.exception().and_then(|exception| exception.text("exception.type")).map(Into::into);
+    [model_call(span, &dialects, true).finish_reason, dialects.iter().find_map(in_output), raised]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 pub(crate) fn capture_hint(span: &SpanView) -> &'static str {
@@ -285,17 +297,18 @@ fn failure(span: &SpanView) -> Option<String> {
     if !span.span.status.is_error() && error_type.is_none() {
         return None;
     }
-    let exception = span.events.iter().rfind(|event| event.name.ends_with("exception"));
-    let from_exception = |key| exception?.attributes.text(key);
+    let from_exception = |key| span.exception()?.text(key);
     let message = Some(span.span.status.message.as_str().into())
         .filter(|message: &std::borrow::Cow<str>| !message.is_empty())
         .or_else(|| from_exception("exception.message"));
+    // JavaScript puts the stack after the message.
+    let message = message.as_deref().and_then(|message| message.split("\n    at ").next());
     let kind =
         error_type.or_else(|| from_exception("exception.type")).filter(|kind| kind != "_OTHER" && kind != "tool_error");
     let kind = kind.as_deref().and_then(|kind| kind.rsplit('.').next());
     Some(match (kind, message) {
         (Some(kind), Some(message)) if !message.contains(kind) => format!("{kind}: {message}"),
-        (_, Some(message)) => message.into_owned(),
+        (_, Some(message)) => message.to_owned(),
         (kind, None) => kind.unwrap_or_default().to_owned(),
     })
 }

@@ -1,6 +1,8 @@
 //! OpenInference, which flattens each message into indexed attributes.
 
-use backtrail_domain::{Json, ModelCall, Prompt, ToolCall, json};
+use std::sync::Arc;
+
+use backtrail_domain::{Json, Message, ModelCall, Part, Prompt, ToolCall, json};
 use backtrail_providers::shapes;
 use serde_json::json;
 
@@ -68,9 +70,9 @@ impl Dialect for OpenInference {
             fill_usage(&mut call.usage, raw.usage);
         }
         if let Some(usage) = call.usage.as_mut().filter(|usage| usage.cache_read == 0) {
-            usage.cache_read = output["raw"]
-                .as_str()
-                .and_then(cached_tokens_in_repr)
+            usage.cache_read = [&output["raw"], &output["replies"][0]]
+                .into_iter()
+                .find_map(|printed| cached_tokens_in_repr(printed.as_str()?))
                 .filter(|cached| *cached <= usage.input)
                 .unwrap_or(0);
         }
@@ -80,10 +82,16 @@ impl Dialect for OpenInference {
         let mut prompt = prompt_from(messages(span, "llm.input_messages"));
         prompt.truncated = span.span.dropped_attributes > 0;
         let has_text = prompt.messages().iter().any(|message| !message.parts.is_empty());
-        if prompt.truncated || !has_text {
+        // Flattening may lose a whole message's content, or the flag on a failed result.
+        let has_gaps = prompt.messages().iter().any(is_hollow);
+        let has_flags = span.text(&["input.value"]).is_some_and(|input| input.contains("\"is_error\""));
+        if prompt.truncated || !has_text || has_gaps || has_flags {
             let raw = prompt_from(span.json(&["input.value", "llm.prompts"]));
-            if raw.messages.is_some() || !has_text {
+            let is_whole = raw.messages().len() == prompt.messages().len() && !raw.messages().iter().any(is_hollow);
+            if !has_text || raw.messages.is_some() && prompt.truncated || has_gaps && is_whole {
                 prompt = raw;
+            } else {
+                copy_failures(&raw, &mut prompt);
             }
         }
         let listed = span.unflatten("llm.tools").filter(|_| span.span.dropped_attributes == 0);
@@ -101,7 +109,10 @@ impl Dialect for OpenInference {
         let raw = || span.json(&["output.value"]);
         let whole_response = || {
             raw().filter(|raw| {
-                raw["object"] == "response" || raw["type"] == "message" || span.span.dropped_attributes > 0
+                raw["object"] == "response"
+                    || raw["type"] == "message"
+                    || raw["replies"].is_array()
+                    || span.span.dropped_attributes > 0
             })
         };
         whole_response().or_else(|| messages(span, "llm.output_messages")).or_else(raw)
@@ -119,6 +130,25 @@ impl Dialect for OpenInference {
     }
 }
 
+fn is_hollow(message: &Message) -> bool {
+    message.parts.iter().all(|part| matches!(part, Part::ToolResult(result) if result.response.is_null()))
+}
+
+fn copy_failures(from: &Prompt, to: &mut Prompt) {
+    let failed: Vec<_> = from
+        .messages()
+        .iter()
+        .flat_map(Message::tool_results)
+        .filter(|result| result.is_error)
+        .filter_map(|result| result.id.as_ref())
+        .collect();
+    for part in to.messages.iter_mut().flatten().flat_map(|message| Arc::make_mut(&mut message.parts)) {
+        if let Part::ToolResult(result) = part {
+            result.is_error |= result.id.as_ref().is_some_and(|id| failed.contains(&id));
+        }
+    }
+}
+
 /// The input of an agent's span is its method's arguments, and among them may be the agent itself.
 fn cap_among_arguments(span: &SpanView) -> Option<u64> {
     let arguments = span.json(&["input.value"])?;
@@ -130,7 +160,7 @@ fn cap_among_arguments(span: &SpanView) -> Option<u64> {
 
 /// From a provider's response as Python prints it, which ends with its usage.
 fn cached_tokens_in_repr(printed: &str) -> Option<u64> {
-    let (_, rest) = printed.rsplit_once(" cached_tokens=")?;
+    let (_, rest) = [" cached_tokens=", "'cached_tokens': "].into_iter().find_map(|name| printed.rsplit_once(name))?;
     rest.split(|letter: char| !letter.is_ascii_digit()).next()?.parse().ok()
 }
 

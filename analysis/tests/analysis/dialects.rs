@@ -111,6 +111,16 @@ fn logfire_puts_an_agents_chat_answer_among_its_input() {
 }
 
 #[test]
+fn a_call_printed_as_text_is_a_call() {
+    let mut run = Builder::agent();
+    run.answer(r#"ResponseFunctionToolCall(arguments='{"a":1}', call_id='c1', name='add', type='function_call')"#);
+    run.span("add", json!({"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "add"}));
+    let run = run.run();
+    assert_eq!((run.steps[1].requested_by, run.summary.final_answer), (Some(1), None));
+    assert_eq!(run.steps[1].tool().unwrap().arguments, Some(json!({"a": 1})));
+}
+
+#[test]
 fn agents_that_work_in_turn_each_have_their_own_cap() {
     let mut run = Builder::under(json!({}));
     for _ in 0..3 {

@@ -65,6 +65,7 @@ pub(super) fn is_metadata(key: &str, value: &Value) -> bool {
         .iter()
         .any(|part| key.contains(part));
     let is_listed = KEPT.contains(&key)
+        || key.starts_with("llm.") && key.ends_with(".usage")
         || KEPT_PREFIXES.iter().any(|prefix| key.starts_with(prefix))
         || KEPT_ENDINGS.iter().any(|ending| key.ends_with(ending));
     !is_within_content && (is_listed || matches!(value, Value::Int(_) | Value::Double(_) | Value::Bool(_)))

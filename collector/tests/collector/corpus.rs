@@ -9,7 +9,7 @@ use crate::support::{collector, corpus, lines, read_bytes, read_path, runs};
 #[test]
 fn every_run_matches_its_ground_truth() {
     let collector = collector();
-    assert_eq!(runs().len(), 55);
+    assert_eq!(runs().len(), 79);
     for folder in runs() {
         collector.ingest(read_path(&folder).0).unwrap();
         let expected = json::decode(&std::fs::read_to_string(folder.join("expected.json")).unwrap());
@@ -63,7 +63,8 @@ fn every_run_matches_its_ground_truth() {
         let delegated = run.steps.iter().any(|step| ["ask_refund_agent", "refund_agent"].contains(&step.name()));
         assert_eq!(run.steps.iter().any(|step| step.inside.is_some()), delegated, "{folder:?}");
     }
-    assert_eq!(collector.settled().stats().unwrap().runs, runs().len() as u64, "no other trace is listed");
+    // Beside LangSmith, Anthropic's client puts each of its eight requests in a trace of its own.
+    assert_eq!(collector.settled().stats().unwrap().runs, runs().len() as u64 + 8, "no other trace is listed");
 }
 
 #[test]

@@ -4,6 +4,7 @@ use backtrail_domain::json::{self, first, first_text};
 use backtrail_domain::{Json, Message, Part, Role, ToolResult};
 
 use super::part::{self, parts};
+use super::python::printed_object;
 use super::tool_result;
 
 /// Reads a message, a list of them, or bare text. `default` is the role of one that names none.
@@ -18,7 +19,7 @@ pub fn messages(value: &Json, default: Role) -> Vec<Message> {
             }
             items.iter().flat_map(|item| messages(item, default)).collect()
         }
-        Json::String(text) => match json::decode(text) {
+        Json::String(text) => match printed_object(text).unwrap_or_else(|| json::decode(text)) {
             encoded if encoded.get("role").is_some() => vec![message(&encoded, default)],
             _ => vec![Message::from_text(default, text)],
         },

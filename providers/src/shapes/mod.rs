@@ -5,6 +5,7 @@
 
 mod message;
 mod part;
+mod python;
 mod reply;
 mod request;
 mod tool_result;
@@ -12,6 +13,7 @@ mod usage;
 
 pub use message::{message, messages, role};
 pub use part::parts;
+pub use python::python_value;
 pub use reply::reply;
 pub use request::{prompt, tools};
 pub use tool_result::{ToolOutput, tool_output};

@@ -3,6 +3,7 @@
 use backtrail_domain::json::{self, first, first_text};
 use backtrail_domain::{Json, Part, ToolRequest, ToolResult};
 
+use super::python::printed_object;
 use super::tool_result;
 
 /// Reads a message's content: text, one part or a list of parts. Empty text is no part.
@@ -42,14 +43,21 @@ fn part(value: &Json) -> Part {
 /// A part that names its type.
 fn typed(kind: &str, value: &Json) -> Option<Part> {
     match kind {
-        "text" | "input_text" | "output_text" | "refusal" | "user_prompt" | "system_prompt" => {
-            first(value, &["text", "content", "refusal"]).map(|text| Part::text(json::plain(text)))
+        "text" | "text_content" | "input_text" | "output_text" | "refusal" | "user_prompt" | "system_prompt" => {
+            let text = json::plain(first(value, &["text", "content", "refusal"])?);
+            // An instrumentation prints, as text, an item that it does not know.
+            let call =
+                printed_object(&text).filter(|item| item["type"] == "function_call" && item["call_id"].is_string());
+            call.as_ref().and_then(tool_request).or_else(|| Some(Part::text(text)))
         }
         "reasoning" | "thinking" => Some(reasoning(value)),
         "tool_call" | "tool_use" | "function_call" | "function" | "custom_tool_call" => tool_request(value),
-        "tool_call_response" | "tool_result" | "function_call_output" | "custom_tool_call_output" | "tool_return" => {
-            Some(tool_result(value))
-        }
+        "tool_call_response"
+        | "tool_call_result"
+        | "tool_result"
+        | "function_call_output"
+        | "custom_tool_call_output"
+        | "tool_return" => Some(tool_result(value)),
         "blob" | "uri" | "image" | "image_url" | "input_image" | "file" | "input_file" | "document" => media(value),
         _ => None,
     }
@@ -100,9 +108,9 @@ fn tool_result(value: &Json) -> Part {
     let tag = first_text(response, &["type"]).filter(|_| response.get("value").is_some());
     let tag = tag.filter(|tag| matches!(*tag, "text" | "json" | "content" | "error-text" | "error-json"));
     Part::ToolResult(ToolResult {
-        id: call_id(value),
+        id: call_id(value).or_else(|| call_id(&value["origin"])),
         response: tool_result::flatten(if tag.is_some() { &response["value"] } else { response }),
-        is_error: first(value, &["is_error", "isError"]) == Some(&Json::Bool(true))
+        is_error: first(value, &["is_error", "isError", "error"]) == Some(&Json::Bool(true))
             || value["status"] == "error"
             || tag.is_some_and(|tag| tag.starts_with("error")),
     })

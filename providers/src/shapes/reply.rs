@@ -9,7 +9,7 @@ use super::{messages, usage};
 ///
 /// `None` when an object holds nothing that looks like an answer.
 pub fn reply(value: &Json) -> Option<Reply> {
-    let choice = match first(value, &["choices", "candidates", "generations"]) {
+    let choice = match first(value, &["choices", "candidates", "generations", "replies"]) {
         Some(choices) => first_leaf(choices)?,
         None => first(value, &["output"]).unwrap_or(value),
     };

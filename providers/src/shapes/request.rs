@@ -3,6 +3,7 @@
 use backtrail_domain::json::{self, first, first_text};
 use backtrail_domain::{Json, Message, Prompt, Role, ToolSpec};
 
+use super::python::printed_object;
 use super::{messages, parts};
 
 /// Reads a provider's request body, a framework's call arguments, a list of messages or bare text.
@@ -32,13 +33,13 @@ pub fn prompt(value: &Json) -> Prompt {
 pub fn tools(value: &Json) -> Vec<ToolSpec> {
     match value {
         Json::Array(items) => items.iter().flat_map(tools).collect(),
-        Json::String(text) => match json::decode(text) {
+        Json::String(text) => match printed_object(text).unwrap_or_else(|| json::decode(text)) {
             Json::String(name) => vec![ToolSpec { name, description: None, parameters: None }],
             encoded => tools(&encoded),
         },
         _ => match first(value, &["function_declarations", "functionDeclarations", "function", "toolSpec"]) {
-            Some(inner) => tools(inner),
-            None => tool(value).into_iter().collect(),
+            Some(inner) if !inner.is_string() || value.get("name").is_none() => tools(inner),
+            _ => tool(value).into_iter().collect(),
         },
     }
 }

@@ -17,7 +17,7 @@ pub struct ToolOutput {
 pub fn tool_output(recorded: &Json) -> ToolOutput {
     let (mut value, mut call_id, mut failed) = (json::decoded(recorded), None, false);
     // The arguments of a callback, with the result among them.
-    if let Some(output) = value.get("output").filter(|_| value["kwargs"].is_object()) {
+    if let Some(output) = value.get("output").filter(|output| value["kwargs"].is_object() || is_tool_message(output)) {
         value = json::decoded(output);
     }
     if value.get("raw_output").is_some() && value.get("tool_name").is_some() {

@@ -68,8 +68,13 @@ fn replace_quotation(items: &mut [Json], recording: &Recording, step: &Step, res
 
 /// The id under which the program was asked to make this call.
 pub(super) fn served_call_id(recording: &Recording, step: &Step) -> Option<String> {
-    step.tool()?.id.clone().or_else(|| {
-        let asker = recording.run.step(step.requested_by?)?;
+    let asker = step.requested_by.and_then(|number| recording.run.step(number));
+    // Where the model's answer was recorded without the id, the program got one that we made up.
+    let was_served = |id: &String| {
+        asker.and_then(Step::model).is_none_or(|call| call.requests().any(|request| request.id.as_ref() == Some(id)))
+    };
+    step.tool()?.id.clone().filter(was_served).or_else(|| {
+        let asker = asker?;
         let reply = answer_of(asker, asker.model()?).ok()?;
         let siblings_before = recording.run.steps[..step.number - 1]
             .iter()

@@ -305,7 +305,7 @@ impl Session {
                 }
             });
         let edited = self.edits.as_ref().and_then(|edits| edits.result.as_ref()).and_then(|(step, result)| {
-            Some(json!([edit::served_call_id(&self.recording, step)?, json::decode(result)]))
+            Some(json!([edit::served_call_id(&self.recording, step)?, json::decode(result), step.number]))
         });
         if let Some(root) = trace.spans.iter_mut().min_by_key(|span| (span.parent().is_some(), span.start_ns)) {
             root.attributes.push(names::LINK, json!(self.plan.link(&self.recording)).to_string());
