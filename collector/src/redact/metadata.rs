@@ -1,6 +1,6 @@
 //! What is kept when no content may be stored. Anything not listed here counts as content.
 
-use backtrail_domain::{Value, names};
+use backtrail_domain::{Json, Value, json, names};
 
 const KEPT_PREFIXES: [&str; 5] =
     ["service.", "telemetry.", "deployment.", "gen_ai.usage.", "gen_ai.response.finish_reason"];
@@ -69,4 +69,23 @@ pub(super) fn is_metadata(key: &str, value: &Value) -> bool {
         || KEPT_PREFIXES.iter().any(|prefix| key.starts_with(prefix))
         || KEPT_ENDINGS.iter().any(|ending| key.ends_with(ending));
     !is_within_content && (is_listed || matches!(value, Value::Int(_) | Value::Double(_) | Value::Bool(_)))
+}
+
+/// A provider's own metadata may be the only record of cached tokens, and may hold content beside them.
+/// Says whether the attribute is one such, and now holds token counts alone.
+pub(super) fn reduce_to_counts(key: &str, value: &mut Value) -> bool {
+    fn keep_counts(holder: &mut Json) -> bool {
+        holder.as_object_mut().is_some_and(|fields| {
+            fields
+                .retain(|name, field| field.is_u64() && name.to_lowercase().ends_with("tokens") || keep_counts(field));
+            !fields.is_empty()
+        })
+    }
+    let Some(mut metadata) = value.text().filter(|_| key.ends_with("providerMetadata")).map(|text| json::decode(&text))
+    else {
+        return false;
+    };
+    let has_counts = keep_counts(&mut metadata);
+    *value = metadata.to_string().into();
+    has_counts
 }

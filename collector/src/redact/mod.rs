@@ -118,7 +118,9 @@ impl Redactor {
 
     fn attributes(&self, trace: Option<TraceId>, attributes: &mut Attributes) {
         if self.mode == RedactionMode::Content {
-            attributes.0.retain(|(key, value)| metadata::is_metadata(key, value));
+            attributes
+                .0
+                .retain_mut(|(key, value)| metadata::is_metadata(key, value) || metadata::reduce_to_counts(key, value));
         }
         for (key, value) in &mut attributes.0 {
             self.value(trace, key, value);
