@@ -275,6 +275,21 @@ fn a_reopened_file_still_knows_its_records_and_compaction_frees_space() {
 }
 
 #[test]
+fn more_images_than_fit_in_memory_are_stored_searched_and_copied() {
+    let (folder, mut rng) = (tempfile::tempdir().unwrap(), Rng::with_seed(1));
+    let (store, mut image) = (DuckStore::open(&folder.path().join("store")).unwrap(), vec![0; 16 << 20]);
+    rng.fill(&mut image);
+    let sent = |name: &str| trace(name, vec![span(name, 1).with("image", Value::Bytes(image.clone()))]);
+    for name in (0..10).map(|number| number.to_string()) {
+        store.append(vec![sent(&name)]).unwrap();
+        add_run(&store, &name, &format!("picture number {name}"), |_| {});
+    }
+    assert_eq!(names(&store, |query| query.text = Some("picture number 7".into())), ["7"]);
+    store.compact().unwrap();
+    assert!(store.trace(id("3")).unwrap().unwrap().spans[0] == sent("3").spans[0]);
+}
+
+#[test]
 fn a_newer_store_is_refused_untouched() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("store.duckdb");

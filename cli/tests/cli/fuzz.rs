@@ -179,7 +179,7 @@ fn importers() {
 
 #[test]
 fn message_splitting() {
-    let (store, mut number) = (DuckStore::in_memory().unwrap(), 0);
+    let (mut store, mut number) = (DuckStore::in_memory().unwrap(), 0);
     fuzz("message splitting", &lines_of("exchanges.jsonl"), |input| {
         number += 1;
         let (id, text) = (TraceId::derive(&[&number.to_string()]), String::from_utf8_lossy(input));
@@ -192,7 +192,7 @@ fn message_splitting() {
         store.append(vec![sent.clone()]).unwrap();
         assert!(store.trace(id).unwrap() == Some(sent));
         if number % 500 == 0 {
-            store.delete(&store.expired(u64::MAX, u64::MAX).unwrap()).unwrap();
+            store = DuckStore::in_memory().unwrap();
         }
     });
 }

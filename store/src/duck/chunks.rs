@@ -1,9 +1,12 @@
 //! Reads what was sent.
 
+use std::borrow::Cow;
+
 use backtrail_domain::{Trace, TraceId};
 use duckdb::Connection;
 use foldhash::HashMap;
 
+use super::parts::Joiner;
 use super::sql::{id_in, key_in, rows, trace_id};
 use crate::codec::decompress;
 use crate::error::OrFailed;
@@ -27,30 +30,41 @@ pub(super) fn keys_of(connection: &Connection, ids: Vec<TraceId>) -> Result<Hash
 
 /// The chunks newer than version `after`, by key and then in order.
 pub(super) fn of_keys(connection: &Connection, keys: &[u64], after: u64) -> Result<Vec<StoredChunk>> {
-    if keys.is_empty() {
-        return Ok(Vec::new());
-    }
-    let sql = format!("SELECT key, version, body FROM chunks WHERE version > '{after}' AND {}", key_in(keys));
-    let mut found = rows(connection, &sql, [], |row| {
-        Ok(StoredChunk { key: row.get(0)?, version: row.get(1)?, body: row.get(2)? })
+    let mut found = Vec::new();
+    visit(connection, keys, after, |[key, version], body| {
+        found.push(StoredChunk { key, version, body: body.into_owned() });
+        Ok(())
     })?;
     found.sort_unstable_by_key(|chunk| (chunk.key, chunk.version));
     Ok(found)
 }
 
-/// Lends the chunks of these keys in any order, without copying them.
+/// Lends the chunks newer than version `after` in any order, each with its key and version.
 pub(super) fn visit(
     connection: &Connection,
     keys: &[u64],
-    mut each: impl FnMut(u64, &[u8]) -> Result<()>,
+    after: u64,
+    mut each: impl FnMut([u64; 2], Cow<[u8]>) -> Result<()>,
 ) -> Result<()> {
-    let mut statement =
-        connection.prepare(&format!("SELECT key, body FROM chunks WHERE {}", key_in(keys))).or_failed()?;
-    let mut found = statement.query([]).or_failed()?;
-    while let Some(row) = found.next().or_failed()? {
-        each(row.get(0).or_failed()?, row.get_ref(1).or_failed()?.as_blob().or_failed()?)?;
+    if keys.is_empty() {
+        return Ok(());
     }
-    Ok(())
+    let sql = format!("SELECT key, version, body FROM chunks WHERE version > '{after}' AND {}", key_in(keys));
+    let mut statement = connection.prepare(&sql).or_failed()?;
+    let (mut found, mut joiner) = (statement.query([]).or_failed()?, Joiner::default());
+    while let Some(row) = found.next().or_failed()? {
+        let id = [row.get(0).or_failed()?, row.get(1).or_failed()?];
+        if let Some(chunk) = joiner.add(id, row.get_ref(2).or_failed()?.as_blob().or_failed()?)? {
+            each(id, chunk)?;
+        }
+    }
+    joiner.finish()
+}
+
+/// How many rows each key in this range has.
+pub(super) fn row_counts(connection: &Connection, [least, most]: [u64; 2]) -> Result<HashMap<u64, usize>> {
+    let sql = format!("SELECT key, count(*) FROM chunks WHERE key BETWEEN '{least}' AND '{most}' GROUP BY key");
+    Ok(rows(connection, &sql, [], |row| Ok((row.get(0)?, row.get(1)?)))?.into_iter().collect())
 }
 
 pub(super) fn changes(connection: &Connection, since: u64) -> Result<Vec<Change>> {

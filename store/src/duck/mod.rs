@@ -7,6 +7,7 @@ mod chunks;
 pub(crate) mod database;
 mod labels;
 mod overview;
+mod parts;
 mod retention;
 mod runs;
 mod scan;

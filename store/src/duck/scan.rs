@@ -1,5 +1,6 @@
 //! Finds the runs whose content passes a filter, by reading their chunks.
 
+use std::borrow::Cow;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use backtrail_domain::RunQuery;
@@ -47,12 +48,14 @@ pub(super) fn search(
 fn likely_keys(database: &Database, filter: &ContentFilter, runs: &[Place]) -> Result<HashSet<u64>> {
     let mut keys: Vec<_> = runs.iter().map(|place| place.key).collect();
     keys.sort_unstable();
-    let (groups, next) = (Vec::from_iter(keys.chunks(keys.len().div_ceil(2).clamp(1, GROUP))), AtomicUsize::new(0));
+    let (groups, next) = (grouped(database, &keys)?, AtomicUsize::new(0));
     let scan = || {
         let (mut sightings, mut plain) = (HashMap::<u64, Sighting>::default(), Vec::new());
         while let Some(group) = groups.get(next.fetch_add(1, Ordering::Relaxed)) {
-            let look = |key, stored: &[u8]| filter.look(stored, &mut plain, sightings.entry(key).or_default());
-            database.with(|connection| chunks::visit(connection, group, look))?;
+            let look = |[key, _]: [u64; 2], stored: Cow<[u8]>| {
+                filter.look(&stored, &mut plain, sightings.entry(key).or_default())
+            };
+            database.with(|connection| chunks::visit(connection, group, 0, look))?;
         }
         Ok(sightings)
     };
@@ -61,6 +64,22 @@ fn likely_keys(database: &Database, filter: &ContentFilter, runs: &[Place]) -> R
         [scan(), helper.join().unwrap_or(Err(StoreError::Damaged))]
     });
     Ok(ours?.into_iter().chain(theirs?).filter(|(_, seen)| filter.is_likely(*seen)).map(|(key, _)| key).collect())
+}
+
+/// Rising keys, in groups whose chunks are few enough to hold at once.
+fn grouped<'a>(database: &Database, keys: &'a [u64]) -> Result<Vec<&'a [u64]>> {
+    const MOST_ROWS: usize = 2048;
+    let Some((least, most)) = keys.first().zip(keys.last()) else { return Ok(Vec::new()) };
+    let counts = database.with(|connection| chunks::row_counts(connection, [*least, *most]))?;
+    let (mut groups, mut start, mut rows) = (Vec::new(), 0, 0);
+    for (at, key) in keys.iter().enumerate() {
+        rows += counts.get(key).unwrap_or(&0);
+        if rows >= MOST_ROWS || at + 1 - start == GROUP || at + 1 == keys.len() {
+            groups.push(&keys[start..=at]);
+            (start, rows) = (at + 1, 0);
+        }
+    }
+    Ok(groups)
 }
 
 fn passing(connection: &Connection, filter: &ContentFilter, runs: &[Place]) -> Result<Vec<Place>> {

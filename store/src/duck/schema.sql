@@ -3,7 +3,7 @@ CREATE TABLE format (version UINTEGER NOT NULL);
 -- Keys rise with time, so DuckDB's row-group statistics find a trace's rows without an index.
 CREATE TABLE traces (id UHUGEINT NOT NULL, key UBIGINT NOT NULL);
 
--- What was sent: see `codec`. The version is the commit's time.
+-- What was sent: see `codec`, and `parts` for a chunk of several rows. The version is the commit's time.
 CREATE TABLE chunks (
     key UBIGINT NOT NULL,
     id UHUGEINT NOT NULL,

@@ -6,8 +6,8 @@ use backtrail_domain::TraceId;
 use duckdb::{Connection, ToSql};
 use foldhash::HashMap;
 
-use super::chunks;
 use super::sql::{MOST_IN_ONE_STATEMENT, in_transaction, insert, number, rows, trace_id};
+use super::{chunks, parts};
 use crate::Result;
 use crate::codec::{Encoder, Prepared};
 
@@ -72,7 +72,7 @@ impl Writer {
             trace.written = version;
             senders.into_iter().zip(counts).for_each(|(at, count)| committed.counts[at] += count);
             committed.keys.push((id, trace.key));
-            bodies.extend(body.map(|body| (trace.key, number(id), body)));
+            bodies.extend(body.into_iter().flat_map(parts::split).map(|row| (trace.key, number(id), row)));
         }
         if bodies.is_empty() {
             return Ok(committed);
