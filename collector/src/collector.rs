@@ -17,7 +17,7 @@ use crate::webhook::Webhook;
 use crate::{Redactor, Retention, Sink};
 
 /// Short enough for findings to feel live, long enough to analyse many batches at once.
-const ROUND: Duration = Duration::from_millis(75);
+const ROUND: Duration = Duration::from_millis(100);
 const LONGEST_YIELD: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
@@ -142,10 +142,14 @@ impl Collector {
 }
 
 fn work(collector: &Weak<Collector>) {
-    const ROUNDS_BETWEEN_REVIEWS: u32 = 8;
+    const ROUNDS_BETWEEN_REVIEWS: u32 = 6;
     let (mut retention, mut is_rebuilding) = (crate::retention::Schedule::default(), false);
+    let mut began = Instant::now();
     for round in 0u32.. {
-        std::thread::sleep(if is_rebuilding { ROUND / 10 } else { ROUND });
+        // After a long round there is much to catch up with, so the rest is short.
+        let rest = if is_rebuilding { Duration::ZERO } else { ROUND.saturating_sub(began.elapsed()) };
+        std::thread::sleep(rest.max(ROUND / 20));
+        began = Instant::now();
         let Some(collector) = collector.upgrade() else { return };
         let mut analyser = collector.analyser.lock();
         let mut outcome = analyser.round(Pace::Leisurely);

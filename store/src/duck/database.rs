@@ -60,7 +60,7 @@ impl Database {
     fn connect(&self) -> duckdb::Result<Connection> {
         let connection = self.root.lock().try_clone()?;
         connection.execute_batch("USE store")?;
-        connection.set_prepared_statement_cache_capacity(64);
+        connection.set_prepared_statement_cache_capacity(80);
         Ok(connection)
     }
 }

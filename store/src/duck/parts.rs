@@ -7,7 +7,8 @@ use std::borrow::Cow;
 
 use crate::{Result, StoreError};
 
-const MOST_BYTES: usize = 8 << 10;
+/// DuckDB puts a value of 4,096 bytes or more in blocks of its own, which it leaves part empty.
+const MOST_BYTES: usize = 4000;
 /// No chunk starts with this. A part's number and the count of parts follow.
 const MAGIC: [u8; 4] = *b"part";
 

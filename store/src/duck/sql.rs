@@ -22,7 +22,7 @@ pub(super) fn in_transaction<T>(connection: &Connection, work: impl FnOnce() -> 
     Ok(value)
 }
 
-pub(super) const MOST_IN_ONE_STATEMENT: usize = 24;
+pub(super) const MOST_IN_ONE_STATEMENT: usize = 32;
 
 /// An appender plans a statement at each flush, which costs more than storing a few rows does.
 pub(super) fn insert<const N: usize>(connection: &Connection, table: &str, rows: &[[&dyn ToSql; N]]) -> Result<()> {
