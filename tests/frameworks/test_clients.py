@@ -13,7 +13,9 @@ from conftest import BINARY, CORPUS
 from mcp import ClientSession, StdioServerParameters
 from mcp.client.stdio import stdio_client
 from openapi_spec_validator import validate
-from test_replay import FRAMEWORKS
+
+# The set-ups in which a run is one trace, with nothing beside it.
+FRAMEWORKS = sorted(file.parts[-3] for file in CORPUS.glob("*/ok/exchanges.jsonl"))
 
 
 @pytest.mark.parametrize("framework", FRAMEWORKS)
@@ -113,16 +115,14 @@ def test_the_harness_uses_an_mcp_servers_tools(desk, transport):
 def test_parquet_opens_in_an_independent_reader(desk, while_serving):
     if while_serving:
         desk.serve()
-    desk.backtrail("import", CORPUS)
+    desk.backtrail("import", *(CORPUS / framework for framework in FRAMEWORKS))
+    expected = [json.loads(file.read_text()) for name in FRAMEWORKS for file in CORPUS.glob(f"{name}/*/expected.json")]
     desk.backtrail("export", "--parquet", desk.folder / "lake")
     runs, steps, spans = (
         pyarrow.dataset.dataset(desk.folder / "lake" / name, partitioning="hive").to_table().to_pylist()
         for name in ("runs", "steps", "spans")
     )
-    assert (len(runs), len(spans)) == (
-        29,
-        sum(json.loads(file.read_text())["span_count"] for file in CORPUS.glob("*/*/expected.json")),
-    )
+    assert (len(runs), len(spans)) == (29, sum(run["span_count"] for run in expected))
     assert sum(step["input_tokens"] or 0 for step in steps) == sum(run["input_tokens"] for run in runs) > 0
     assert all(run["day"] == str(run["start_time"].date()) for run in runs) and all(
         isinstance(json.loads(span["attributes"]), dict) for span in spans
