@@ -90,6 +90,8 @@ pub(crate) struct OwnFacts {
     pub(crate) attempts: u64,
     /// The run of which this one is a replay or a fork.
     pub(crate) link: Option<RunLink>,
+    /// What came of the replay that this run is.
+    pub(crate) verdict: Option<String>,
     /// How many of the run's first model calls were answered from a recording.
     pub(crate) replayed_calls: usize,
     /// The call's id, its new result, and its step in the original run.

@@ -3,7 +3,8 @@
 use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    doctor, files, fork, jobs, look, mcp, record, replay, serve, sql, suite, upkeep,
+    blame, doctor, files, fork, jobs, look, mcp, problems, record, replay, serve, sql, suite,
+    upkeep,
 };
 use crate::place::Place;
 
@@ -20,7 +21,7 @@ pub(crate) struct Arguments {
 const EXAMPLES: &str = "Examples:
   backtrail demo                              See it on example runs
   backtrail serve                             Take traces on ports 4318 and 4317
-  backtrail runs --finding any                What went wrong?
+  backtrail problems --since 24h              What went wrong?
   backtrail replay last --sealed -- CMD       Run it again, with no model and no side effect
 
 RUN is a trace id, a unique prefix of one, `last`, or the URL of a run's page.
@@ -43,6 +44,10 @@ pub(crate) enum Command {
     Import(files::Import),
     /// Write a run out, or all runs as Parquet
     Export(files::Export),
+    /// List what goes wrong, by cause; show, resolve or mute one problem
+    Problems(problems::Problems),
+    /// Compare two versions of an agent
+    Compare(problems::Compare),
     /// List runs, newest first
     Runs(look::Runs),
     /// Show a run's findings and steps
@@ -65,6 +70,8 @@ pub(crate) enum Command {
     Replay(replay::Replay),
     /// Replay up to a step, change something, and go on live
     Fork(fork::ForkRun),
+    /// Find by forking the step after which a run could no longer be saved
+    Blame(blame::BlameRun),
     /// Make regression tests of runs, and run them
     Test(suite::Test),
     #[command(hide = true)]

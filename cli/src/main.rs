@@ -18,7 +18,8 @@ use clap_complete::Shell;
 
 use crate::arguments::{Arguments, Command};
 use crate::commands::{
-    demo, doctor, files, fork, jobs, look, mcp, record, replay, serve, sql, suite, upkeep,
+    blame, demo, doctor, files, fork, jobs, look, mcp, problems, record, replay, serve, sql, suite,
+    upkeep,
 };
 use crate::error::{Error, Exit, Result};
 
@@ -47,6 +48,9 @@ fn run(Arguments { place, command }: Arguments) -> Result<Exit> {
         Command::Record(options) => record::record(&place.workspace()?, &options),
         Command::Import(options) => files::import(&place.workspace()?, options),
         Command::Export(options) => files::export(&place.workspace()?, options),
+        Command::Problems(options) => problems::problems(&place.workspace()?, options),
+        Command::Compare(options) => problems::compare(&place.workspace()?, options),
+        Command::Blame(options) => blame::blame(&place.workspace()?, &options),
         Command::Runs(options) => look::runs(&place.workspace()?, options),
         Command::Show(options) => look::show(&place.workspace()?, &options),
         Command::Diff(options) => look::diff(&place.workspace()?, &options),

@@ -7,6 +7,7 @@ use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
 use backtrail_service::describe::inert;
+pub(crate) use backtrail_service::describe::quoted;
 
 use crate::error::{Error, Result};
 use crate::process::takes_colour;
@@ -98,13 +99,5 @@ pub(crate) fn confirm(question: &str) -> Result<()> {
     match reply.to_lowercase().as_str() {
         "y" | "yes" => Ok(()),
         _ => Err(Error::new("nothing was done", "answer y, or add --yes")),
-    }
-}
-
-/// A word as a shell would need it typed.
-pub(crate) fn quoted(word: &str) -> String {
-    match shlex::try_quote(word) {
-        Ok(quoted) => quoted.into_owned(),
-        Err(_) => format!("{word:?}"),
     }
 }

@@ -20,6 +20,28 @@ pub struct Finding {
     pub wasted_tokens: u64,
     pub wasted_usd: Option<f64>,
     pub wasted_ms: u64,
+    /// The tool, or else the model, that it is about.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tool: Option<String>,
+    /// The error behind it, with `#` in place of ids, numbers and times.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub masked_error: Option<String>,
+    /// Set for a crash.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exception: Option<Exception>,
+}
+
+/// What a run ended in.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Exception {
+    /// Its class, where the trace names one.
+    #[serde(rename = "type")]
+    pub class: Option<String>,
+    pub message: String,
+    /// The few frames nearest to where it was thrown, innermost first.
+    pub frames: Vec<String>,
 }
 
 impl Finding {
@@ -34,6 +56,9 @@ impl Finding {
             wasted_tokens: 0,
             wasted_usd: Some(0.0),
             wasted_ms: 0,
+            tool: None,
+            masked_error: None,
+            exception: None,
         }
     }
 
@@ -66,6 +91,7 @@ pub enum FindingKind {
     BadToolCall,
     ContextGrowth,
     IgnoredError,
+    Crash,
 }
 
 impl FindingKind {

@@ -4,6 +4,7 @@
 //! lost between the wire and the store. [`Run`] and its parts are derived from them.
 //! Nothing here reads a clock, a file or the network.
 
+mod cause;
 mod filing;
 mod finding;
 mod id;
@@ -28,7 +29,9 @@ mod telemetry;
 pub mod text;
 mod value;
 
-pub use finding::{Finding, FindingKind};
+#[doc(hidden)]
+pub use cause::Cause;
+pub use finding::{Exception, Finding, FindingKind};
 pub use id::{InvalidId, SpanId, TraceId};
 pub use key::Key;
 pub use message::{
@@ -36,12 +39,12 @@ pub use message::{
 };
 pub use note::{Mark, Note};
 #[doc(hidden)]
-pub use overview::{Overview, Tally};
+pub use overview::{Group, GroupOrder, Overview, Sightings, Tally, TrendPoint, bucket_width_ms};
 #[doc(hidden)]
-pub use query::{Cursor, Page, RunQuery, SortKey, Stats};
+pub use query::{Cursor, Facet, Label, ORIGINAL, Page, RunQuery, SortKey, Stats};
 #[doc(hidden)]
 pub use run::is_clock_time;
-pub use run::{LinkKind, Outcome, Replayability, Run, RunLink, Summary, Write};
+pub use run::{CallTotals, LinkKind, Outcome, Replayability, Run, RunLink, Summary, Write};
 pub use step::{Billing, Call, ModelCall, Step, Timing, ToolCall};
 pub use step_id::StepId;
 pub use telemetry::{

@@ -32,6 +32,8 @@ pub const REPLAYED: &str = "backtrail.replayed";
 pub const CONTENT_REMOVED: &str = "backtrail.content_removed";
 /// On a replay or fork: its [`RunLink`](crate::RunLink) as JSON.
 pub const LINK: &str = "backtrail.link";
+/// Beside [`LINK`], on a replay: `reproduced`, `diverged` or `stopped`.
+pub const VERDICT: &str = "backtrail.verdict";
 /// Beside [`LINK`], when a fork gave the model another result than the program's:
 /// `[call id, result, step]` as JSON.
 pub const EDITED_RESULT: &str = "backtrail.edited_result";

@@ -1,12 +1,13 @@
 //! Asking for a list of runs.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr, VariantArray, VariantNames};
 
-use crate::{FindingKind, Outcome, Summary, TraceId};
+use crate::{Summary, TraceId};
 
 /// Which runs to list, and in what order. Every filter that is set must hold.
 #[derive(Clone, Debug, PartialEq)]
@@ -18,20 +19,16 @@ pub struct RunQuery {
     pub ascending: bool,
     /// Text that some value in the run contains, in any case.
     pub text: Option<String>,
-    /// A key and the value that some span or resource gives it.
-    pub attribute: Option<(String, String)>,
-    /// A value of [`Summary::failure`].
-    pub failure: Option<String>,
-    pub failed_tool: Option<String>,
-    pub outcome: Option<Outcome>,
-    pub finding: Option<FindingKind>,
+    /// Keys, each with the value that some span or resource gives it.
+    pub attributes: Vec<(String, String)>,
+    /// For each facet, the names of which a run must have one. An empty name stands for having none.
+    pub facets: BTreeMap<Facet, Vec<String>>,
+    /// A run must have one of these, if there are any.
+    pub labels: Vec<Label>,
+    /// Only these runs.
+    pub ids: Option<Vec<TraceId>>,
     pub has_findings: Option<bool>,
     pub stalled: Option<bool>,
-    pub agent: Option<String>,
-    pub model: Option<String>,
-    pub tool: Option<String>,
-    pub service: Option<String>,
-    pub conversation: Option<String>,
     /// Replays and forks of this run.
     pub parent: Option<TraceId>,
     pub since_ms: Option<u64>,
@@ -51,18 +48,12 @@ impl RunQuery {
             sort: SortKey::Start,
             ascending: false,
             text: None,
-            attribute: None,
-            failure: None,
-            failed_tool: None,
-            outcome: None,
-            finding: None,
+            attributes: Vec::new(),
+            facets: BTreeMap::new(),
+            labels: Vec::new(),
+            ids: None,
             has_findings: None,
             stalled: None,
-            agent: None,
-            model: None,
-            tool: None,
-            service: None,
-            conversation: None,
             parent: None,
             since_ms: None,
             until_ms: None,
@@ -70,6 +61,120 @@ impl RunQuery {
             without_replays: false,
         }
     }
+
+    /// Keeps only the runs that have this name, in place of any names that the facet had.
+    pub fn with(mut self, facet: Facet, name: impl Into<String>) -> Self {
+        self.facets.insert(facet, vec![name.into()]);
+        self
+    }
+
+    /// Leaves replays and forks out.
+    pub fn originals(self) -> Self {
+        self.with(Facet::Origin, ORIGINAL)
+    }
+
+    /// Whether a filter needs the runs' records, and not just their summaries.
+    pub fn asks_about_content(&self) -> bool {
+        self.text.as_ref().is_some_and(|text| !text.is_empty()) || !self.attributes.is_empty()
+    }
+
+    pub fn without_content_filters(mut self) -> Self {
+        self.text = None;
+        self.attributes.clear();
+        self
+    }
+}
+
+/// The [`Facet::Origin`] of a run that is neither a replay nor a fork.
+pub const ORIGINAL: &str = "original";
+
+/// A way to tell runs apart by name. It displays as its parameter in a URL.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Display,
+    EnumString,
+    IntoStaticStr,
+    VariantArray,
+)]
+#[strum(serialize_all = "snake_case")]
+pub enum Facet {
+    Outcome,
+    /// By kind.
+    Finding,
+    /// By id.
+    Problem,
+    /// By [`Summary::failure`].
+    Failure,
+    Agent,
+    Model,
+    Tool,
+    FailedTool,
+    Service,
+    Version,
+    Environment,
+    UserId,
+    Conversation,
+    /// [`ORIGINAL`], `replay` or `fork`.
+    Origin,
+}
+
+impl Facet {
+    /// The names that a run has, once each.
+    pub fn names_of(self, run: &Summary) -> Vec<String> {
+        let mut names = match self {
+            Self::Outcome => vec![run.outcome.to_string()],
+            Self::Finding => run
+                .findings
+                .iter()
+                .map(|finding| finding.kind.to_string())
+                .collect(),
+            Self::Problem => run
+                .causes()
+                .into_iter()
+                .map(|cause| cause.problem_id)
+                .collect(),
+            Self::Failure => Vec::from_iter(run.failure()),
+            Self::Agent => run.agents.iter().chain([&run.name]).cloned().collect(),
+            Self::Model => run.models.clone(),
+            Self::Tool => run.tools.clone(),
+            Self::FailedTool => run.failed_tools.clone(),
+            Self::Service => Vec::from_iter(run.service.clone()),
+            Self::Version => Vec::from_iter(run.version.clone()),
+            Self::Environment => Vec::from_iter(run.environment.clone()),
+            Self::UserId => Vec::from_iter(run.user_id.clone()),
+            Self::Conversation => Vec::from_iter(run.conversation_id.clone()),
+            Self::Origin => vec![
+                run.parent
+                    .as_ref()
+                    .map_or(ORIGINAL, |link| link.kind.as_str())
+                    .to_owned(),
+            ],
+        };
+        names.sort_unstable();
+        names.dedup();
+        names
+    }
+}
+
+/// What people have attached to a run, or to one of its steps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantArray)]
+#[strum(serialize_all = "snake_case")]
+pub enum Label {
+    Pinned,
+    /// A note with some text.
+    Noted,
+    Good,
+    Bad,
+}
+
+impl Label {
+    pub const ALL: &[Self] = Self::VARIANTS;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

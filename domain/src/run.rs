@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr, VariantArray, VariantNames};
 
-use crate::{Finding, Json, Step, TraceId, text};
+use crate::{Finding, FindingKind, Json, Step, TraceId, text};
 
 const MAX_FAILURE_CHARS: usize = 140;
 
@@ -91,6 +91,15 @@ pub struct Summary {
     pub is_agent_run: bool,
     pub name: String,
     pub service: Option<String>,
+    /// The agent's version, or else its service's.
+    #[serde(default)]
+    pub version: Option<String>,
+    /// Where it ran, such as `production`.
+    #[serde(default)]
+    pub environment: Option<String>,
+    /// The person whom it served.
+    #[serde(default)]
+    pub user_id: Option<String>,
     pub conversation_id: Option<String>,
     /// The user's latest message when the run began, clipped.
     pub task: Option<String>,
@@ -135,8 +144,17 @@ pub struct Summary {
     pub tools: Vec<String>,
     /// The tools that failed at least once.
     pub failed_tools: Vec<String>,
+    /// The calls of each model, by its name.
+    #[serde(default)]
+    pub calls_by_model: Vec<CallTotals>,
+    /// The calls of each tool, by its name.
+    #[serde(default)]
+    pub calls_by_tool: Vec<CallTotals>,
     /// Set on replays and forks.
     pub parent: Option<RunLink>,
+    /// On a replay: `reproduced`, `diverged` or `stopped`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub verdict: Option<String>,
     pub replay: Replayability,
     /// For a run in a conversation, the calls that changed something or may have.
     #[serde(default)]
@@ -152,6 +170,9 @@ impl Summary {
             is_agent_run: false,
             name: String::new(),
             service: None,
+            version: None,
+            environment: None,
+            user_id: None,
             conversation_id: None,
             task: None,
             final_answer: None,
@@ -183,6 +204,9 @@ impl Summary {
             models: Vec::new(),
             tools: Vec::new(),
             failed_tools: Vec::new(),
+            calls_by_model: Vec::new(),
+            calls_by_tool: Vec::new(),
+            verdict: None,
             parent: None,
             replay: Replayability::default(),
             writes: Vec::new(),
@@ -192,7 +216,9 @@ impl Summary {
 
     /// What went wrong, with numbers and ids masked so that like failures read the same.
     pub fn failure(&self) -> Option<String> {
-        let cause = match self.findings.first() {
+        // A crash only restates the error.
+        let mut findings = self.findings.iter();
+        let cause = match findings.find(|finding| finding.kind != FindingKind::Crash) {
             Some(finding) => finding.message_without_quotation(),
             None => self.error.as_deref()?,
         };
@@ -237,6 +263,24 @@ impl Summary {
 fn mask_if_numbered(word: &str) -> &str {
     let has_digit = word.bytes().any(|byte| byte.is_ascii_digit());
     if has_digit { "#" } else { word }
+}
+
+/// The calls of one model or tool, added up.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct CallTotals {
+    pub name: String,
+    pub calls: u64,
+    /// How many of the calls failed.
+    pub errors: u64,
+    /// A model's input and output tokens.
+    pub tokens: u64,
+    /// The cost of those of a model's calls whose cost is known.
+    pub cost_usd: f64,
+    /// How many of a model's calls have no known cost.
+    pub unpriced: u64,
 }
 
 /// A tool call that changed something outside the agent, or may have.

@@ -39,20 +39,31 @@ pub fn duration(nanoseconds: u64) -> String {
         0 if duration.as_millis() == 0 => format!("{} µs", duration.as_micros()),
         0 => format!("{} ms", duration.as_millis()),
         1..MINUTE => format!("{:.1} s", nanoseconds as f64 / 1e9),
-        MINUTE..HOUR => format!("{} min {} s", seconds / MINUTE, seconds % MINUTE),
-        HOUR..TWO_DAYS => format!("{} h {} min", seconds / HOUR, seconds % HOUR / MINUTE),
+        MINUTE..HOUR => two_units((seconds / MINUTE, "min"), (seconds % MINUTE, "s")),
+        HOUR..TWO_DAYS => two_units((seconds / HOUR, "h"), (seconds % HOUR / MINUTE, "min")),
         TWO_DAYS.. => format!("{} days", seconds / DAY),
     }
 }
 
-/// Dollars, with more decimals for less than one.
+fn two_units((large, large_unit): (u64, &str), (small, small_unit): (u64, &str)) -> String {
+    match small {
+        0 => format!("{large} {large_unit}"),
+        _ => format!("{large} {large_unit} {small} {small_unit}"),
+    }
+}
+
+/// Dollars, with more decimals for small amounts.
 pub fn money(usd: Option<f64>) -> String {
     match usd {
         None => "unknown".to_owned(),
         Some(0.0) => "$0".to_owned(),
         Some(usd) if usd < 0.0001 => "<$0.0001".to_owned(),
-        Some(usd) if usd < 1.0 => format!("${usd:.4}"),
-        Some(usd) => format!("${usd:.2}"),
+        Some(usd) if usd < 0.01 => format!("${usd:.4}"),
+        Some(usd) if usd < 0.1 => format!("${usd:.3}"),
+        Some(usd) => {
+            let cents = (usd * 100.0).round() as u64;
+            format!("${}.{:02}", number(cents / 100), cents % 100)
+        }
     }
 }
 
@@ -86,6 +97,10 @@ mod tests {
         assert_eq!(number(1_002_003), "1,002,003");
         assert_eq!(duration(61_500_000_000), "1 min 1 s");
         assert_eq!(money(None), "unknown");
+        assert_eq!(money(Some(0.5)), "$0.50");
+        assert_eq!(money(Some(0.0314)), "$0.031");
+        assert_eq!(money(Some(1234.5)), "$1,234.50");
+        assert_eq!(duration(120_000_000_000), "2 min");
         assert_eq!(money(Some(0.00042)), "$0.0004");
     }
 }

@@ -8,6 +8,7 @@
 // Internal to the `backtrail` binary: not a stable interface.
 #![doc(hidden)]
 
+pub mod blame;
 mod checkpoint;
 mod drive;
 mod edits;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use backtrail_analysis::{Comparison, Difference, Recording};
-use backtrail_domain::{LinkKind, RunLink, Trace, TraceId};
+use backtrail_domain::{LinkKind, ModelError, RunLink, Trace, TraceId, names};
 use backtrail_harness_lite::rerun::new_run_id;
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -51,6 +51,9 @@ pub struct Report {
     /// Whether a program's ending was compared with the recorded one.
     #[serde(skip)]
     pub(crate) was_ending_checked: bool,
+    /// Why the live model failed the last request that a program sent it, if it did.
+    #[serde(skip)]
+    pub(crate) last_live_failure: Option<ModelError>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
@@ -102,6 +105,21 @@ impl Trial {
             function_calls: Vec::new(),
         }
     }
+
+    /// The new run as it is to be kept, which for a replay is with its verdict.
+    pub fn into_trace(mut self) -> Trace {
+        let verdict = match self.report.verdict {
+            Verdict::Reproduced => "reproduced",
+            Verdict::Diverged(_) => "diverged",
+            Verdict::Stopped { .. } => "stopped",
+            Verdict::Forked { .. } => return self.trace,
+        };
+        let spans = self.trace.spans.iter_mut();
+        for span in spans.filter(|span| span.attributes.get(names::LINK).is_some()) {
+            span.attributes.push(names::VERDICT, verdict);
+        }
+        self.trace
+    }
 }
 
 impl Report {
@@ -121,6 +139,7 @@ impl Report {
             tools_run: BTreeSet::new(),
             denied: BTreeSet::new(),
             was_ending_checked: false,
+            last_live_failure: None,
         }
     }
 

@@ -25,6 +25,9 @@ pub struct ServerConfig {
     /// Whether forks may call a model. By default, only a server on loopback lets them.
     pub live_forks: Option<bool>,
     pub webhook: Option<String>,
+    pub alert: Option<String>,
+    /// Where people reach the pages, for the links in posts, if that is not where the server listens.
+    pub public_url: Option<String>,
     pub log_json: bool,
 }
 
@@ -74,11 +77,17 @@ impl ServerConfig {
                 "give both --tls-cert and --tls-key",
             ));
         }
-        if !self.webhook.as_deref().is_none_or(is_web_url) {
-            return Err(Error::invalid(
-                "the webhook is not a URL",
-                "start it with https://",
-            ));
+        for (name, url) in [
+            ("the webhook", &self.webhook),
+            ("--alert", &self.alert),
+            ("--public-url", &self.public_url),
+        ] {
+            if !url.as_deref().is_none_or(is_web_url) {
+                return Err(Error::invalid(
+                    format!("{name} is not a URL"),
+                    "start it with https://",
+                ));
+            }
         }
         if !self.allow_hosts.iter().all(|name| is_bare_host(name)) {
             return Err(Error::invalid(

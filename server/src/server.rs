@@ -4,9 +4,10 @@ use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
 use std::sync::Arc;
 
+use backtrail_service::alerts::Addresses;
 use backtrail_service::gateway::Forwarder;
 use backtrail_service::{
-    Announcement, ConfiguredOperator, Error, LiveForks, Result, Service, Workspace,
+    Announcement, ConfiguredOperator, Error, Findings, LiveForks, Result, Service, Workspace,
 };
 use backtrail_web_ui::Senders;
 
@@ -35,6 +36,7 @@ pub struct Server {
     command_address: SocketAddr,
     grpc_address: SocketAddr,
     pages_url: String,
+    addresses: Addresses,
     gateway: Option<Gateway>,
 }
 
@@ -60,9 +62,12 @@ impl Server {
             LiveForks::Refused
         };
         let operator = ConfiguredOperator::new(&config.agents, live_forks)?;
-        let service = workspace
-            .open(config.webhook.clone())?
-            .with_operator(operator);
+        let findings = if config.webhook.is_some() {
+            Findings::Posted
+        } else {
+            Findings::Kept
+        };
+        let service = workspace.open(findings)?.with_operator(operator);
 
         let http = bind(address, config.port.unwrap_or(HTTP_PORT), "--port")?;
         let grpc = bind(
@@ -78,6 +83,14 @@ impl Server {
             command_address: http_address,
             grpc_address: grpc.local_addr()?,
             pages_url: url_of(config, http_address),
+            addresses: Addresses {
+                webhook: config.webhook.clone(),
+                alert: config.alert.clone(),
+                pages_url: config
+                    .public_url
+                    .clone()
+                    .unwrap_or_else(|| url_of(config, http_address)),
+            },
             gateway: None,
             listeners: vec![
                 Listener::new(http, tls.clone()),
@@ -135,6 +148,7 @@ impl Server {
             command_address: address,
             grpc_address: address,
             pages_url: format!("http://{address}"),
+            addresses: Addresses::default(),
             gateway: None,
         };
 
@@ -174,6 +188,7 @@ impl Server {
             None => Senders::AreTrusted,
         };
         let state = Arc::new(AppState::new(self.service, config.limits, senders));
+        state.service.start_posting(&self.addresses)?;
         let access = Arc::new(self.access);
         let mut sites = vec![Site {
             listeners: self.listeners,

@@ -22,8 +22,11 @@ pub(crate) fn routes(access: Arc<Access>) -> Router {
 
 async fn submit(State(access): State<Arc<Access>>, form: String) -> Response {
     let fields = query::parameters(&form);
-    let token = fields.get("token").map_or("", |token| token.trim());
-    let next = match fields.get("next") {
+    let token = fields
+        .get("token")
+        .and_then(|values| values.last())
+        .map_or("", |token| token.trim());
+    let next = match fields.get("next").and_then(|values| values.last()) {
         Some(path) if is_own_page(path) => path,
         _ => "/",
     };

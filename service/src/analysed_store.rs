@@ -7,22 +7,23 @@ use std::time::{Duration, Instant};
 use backtrail_analysis::{Recording, Settings};
 use backtrail_collector::{Redactor, Sink, otlp};
 use backtrail_domain::{Batch, TraceId};
-use backtrail_store::{Result, Store};
+use backtrail_store::{Channel, Result, Store};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use tokio::sync::broadcast;
 
-use crate::analyser::{Analyser, Progress};
+use crate::alerts::Doorbell;
+use crate::analyser::{Analyser, Listeners, Progress};
 use crate::error::Error;
 use crate::gateway::Counters;
 use crate::metrics::{Commit, Metrics};
 use crate::recordings::RecordingCache;
-use crate::webhook::Webhook;
 
 /// How long ingestion gives way to reads that wait for analysis.
 const MAX_YIELD_TO_READS: Duration = Duration::from_millis(100);
 /// A subscriber that falls further behind is told only that it missed something.
 const CHANGES_BUFFERED: usize = 16;
 const MAX_ENDED_NOTED: usize = 100_000;
+const MAX_POSTS_COUNTED: usize = 10_000;
 
 pub struct AnalysedStore {
     store: Arc<dyn Store>,
@@ -35,6 +36,7 @@ pub struct AnalysedStore {
     recordings: RecordingCache,
     changes: broadcast::Sender<Arc<[TraceId]>>,
     metrics: Metrics,
+    pub(crate) doorbell: Arc<Doorbell>,
     /// Traces whose root span has come, which background analysis should not leave resting.
     ended: Mutex<Vec<TraceId>>,
     must_compact_soon: AtomicBool,
@@ -47,22 +49,21 @@ pub struct AnalysedStore {
 pub struct Options {
     pub settings: Settings,
     pub redactor: Redactor,
-    /// Where each new finding is posted.
-    pub webhook: Option<String>,
+    /// Whether each new finding goes into the outbox.
+    pub has_webhook: bool,
 }
 
 impl AnalysedStore {
     pub fn new(store: Arc<dyn Store>, options: Options) -> Result<Arc<Self>> {
         let changes = broadcast::Sender::new(CHANGES_BUFFERED);
-        let webhook = options
-            .webhook
-            .map(|url| Webhook::start(url, Arc::downgrade(&store)));
-        let analyser = Analyser::new(
-            store.clone(),
-            options.settings.clone(),
-            changes.clone(),
-            webhook,
-        )?;
+        let metrics = Metrics::new();
+        let doorbell = Arc::new(Doorbell::default());
+        let listeners = Listeners {
+            changes: changes.clone(),
+            counters: metrics.run_counters(),
+            webhook: options.has_webhook.then(|| doorbell.clone()),
+        };
+        let analyser = Analyser::new(store.clone(), options.settings.clone(), listeners)?;
 
         Ok(Arc::new(Self {
             store,
@@ -73,7 +74,8 @@ impl AnalysedStore {
             reads_served: Condvar::new(),
             recordings: RecordingCache::default(),
             changes,
-            metrics: Metrics::new(),
+            metrics,
+            doorbell,
             ended: Mutex::default(),
             must_compact_soon: AtomicBool::new(false),
             compacting: Mutex::default(),
@@ -223,8 +225,13 @@ impl AnalysedStore {
     fn forget(&self, analyser: &mut Analyser, deleted: &[TraceId]) {
         analyser.forget(deleted);
         self.recordings.clear();
+        self.announce_change(deleted);
+    }
+
+    /// Tells subscribers of a change that analysis did not make.
+    pub(crate) fn announce_change(&self, runs: &[TraceId]) {
         // Sending fails only when nobody is subscribed.
-        let _ = self.changes.send(deleted.into());
+        let _ = self.changes.send(runs.into());
     }
 
     pub(crate) fn gateway_counters(&self) -> Counters {
@@ -235,7 +242,11 @@ impl AnalysedStore {
     pub(crate) fn metrics(&self) -> String {
         // The counters matter most when the store is down.
         let stats = self.store.stats().ok();
-        self.metrics.render(stats, self.store.size_bytes())
+        let outboxes = [Channel::Webhook, Channel::Alert]
+            .map(|channel| self.store.outbox(channel, MAX_POSTS_COUNTED));
+        let waiting_posts = outboxes.iter().flatten().map(Vec::len).sum();
+        self.metrics
+            .render(stats, self.store.size_bytes(), waiting_posts)
     }
 
     /// Brings up to date the runs that other settings produced, or that time has changed.

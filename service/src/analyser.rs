@@ -10,22 +10,25 @@ mod rests;
 use std::collections::{BTreeSet, HashMap};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use backtrail_analysis::Settings;
 use backtrail_domain::{Outcome, Summary, Trace, TraceId};
-use backtrail_store::{Analysed, Outline, Result, Store, StoreError};
+use backtrail_store::{Analysed, Channel, Outline, Result, Store, StoreError};
 use tokio::sync::broadcast;
 
 use self::open_runs::{OpenRun, OpenRuns};
 use self::rests::Rests;
+use crate::alerts::{Doorbell, posts_about};
 use crate::clock::now_ns;
-use crate::webhook::Webhook;
+use crate::metrics::RunCounters;
 
 /// Traces that are read together, and whose summaries share a commit.
 const TRACES_PER_GROUP: usize = 256;
 /// Smaller, since reads wait while a group is analysed and these runs are not urgent.
 const OUTDATED_PER_GROUP: usize = 64;
+/// When new settings rebuild runs older than this, their findings are no news.
+const MAX_AGE_OF_NEWS: Duration = Duration::from_secs(3600);
 
 pub(crate) struct Analyser {
     store: Arc<dyn Store>,
@@ -38,8 +41,15 @@ pub(crate) struct Analyser {
     pending: HashMap<TraceId, u64>,
     open_runs: OpenRuns,
     rests: Rests,
-    changes: broadcast::Sender<Arc<[TraceId]>>,
-    webhook: Option<Webhook>,
+    listeners: Listeners,
+}
+
+/// Who hears of what analysis finds.
+pub(crate) struct Listeners {
+    pub(crate) changes: broadcast::Sender<Arc<[TraceId]>>,
+    pub(crate) counters: RunCounters,
+    /// Set if findings are to go to a webhook.
+    pub(crate) webhook: Option<Arc<Doorbell>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -60,8 +70,7 @@ impl Analyser {
     pub(crate) fn new(
         store: Arc<dyn Store>,
         settings: Settings,
-        changes: broadcast::Sender<Arc<[TraceId]>>,
-        webhook: Option<Webhook>,
+        listeners: Listeners,
     ) -> Result<Self> {
         Ok(Self {
             known_version: store.analysed_through()?,
@@ -71,8 +80,7 @@ impl Analyser {
             pending: HashMap::new(),
             open_runs: OpenRuns::default(),
             rests: Rests::default(),
-            changes,
-            webhook,
+            listeners,
         })
     }
 
@@ -177,17 +185,39 @@ impl Analyser {
 
         let analysed = BTreeSet::from_iter(ids.iter().copied());
         let through = self.analysed_through(&analysed);
+        let news: Vec<_> = runs
+            .iter()
+            .filter(|run| self.is_news(run))
+            .map(|run| &run.summary)
+            .collect();
+        // Before the save, after which a crash would not bring these runs up again.
+        self.post_findings(&news)?;
         self.store.save(&runs, &self.fingerprint, through)?;
         self.pending.retain(|id, _| !analysed.contains(id));
 
-        if let Some(webhook) = &self.webhook {
-            for run in &runs {
-                webhook.announce(run);
-            }
+        for run in news {
+            self.listeners.counters.count(run);
         }
         // Sending fails only when nobody is subscribed.
-        let _ = self.changes.send(ids.into());
+        let _ = self.listeners.changes.send(ids.into());
         self.open_runs.evict_over_budget();
+        Ok(())
+    }
+
+    fn is_news(&self, run: &Analysed) -> bool {
+        let age = Duration::from_nanos(now_ns().saturating_sub(run.version));
+        self.pending.contains_key(&run.summary.trace_id) || age < MAX_AGE_OF_NEWS
+    }
+
+    fn post_findings(&self, runs: &[&Summary]) -> Result<()> {
+        let Some(doorbell) = &self.listeners.webhook else {
+            return Ok(());
+        };
+        let posts: Vec<_> = runs.iter().flat_map(|run| posts_about(run)).collect();
+        if !posts.is_empty() {
+            self.store.enqueue(Channel::Webhook, &posts)?;
+            doorbell.ring();
+        }
         Ok(())
     }
 

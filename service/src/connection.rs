@@ -8,7 +8,7 @@ use std::path::Path;
 use backtrail_collector::otlp;
 use backtrail_domain::{Batch, Json, LogRecord, Span, Summary, Trace, TraceId};
 use backtrail_store::Answer;
-use serde::Serialize;
+
 use serde_json::json;
 use ureq::http::Method;
 
@@ -16,8 +16,10 @@ use crate::client::{Client, JSON, PROTOBUF, path_segment, unreadable_response};
 use crate::error::{Error, ErrorKind, Result};
 use crate::export::{ExportContent, ExportFormat, RenderHtml};
 use crate::files::write_private_file;
-use crate::query::{Paging, RunFilter};
+use crate::problems::{Problem, ProblemDetail, ProblemFilter, Problems, Triage};
+use crate::query::{Paging, RunFilter, serialize as encode};
 use crate::service::{RunPage, Service};
+use crate::versions::{Comparison, TwoVersions};
 
 // OTLP writes out in full the history that records share in memory, so requests are kept small.
 const SPANS_PER_REQUEST: usize = 512;
@@ -138,6 +140,53 @@ impl Connection {
         }
     }
 
+    pub fn problems(&self, filter: &RunFilter, wanted: &ProblemFilter) -> Result<Problems> {
+        match &self.0 {
+            Target::Local(service) => service.problems(&filter.to_query()?, wanted),
+            Target::Server { client, .. } => client.get(&format!(
+                "/api/problems?{}&{}",
+                encode(filter),
+                encode(wanted)
+            )),
+        }
+    }
+
+    pub fn problem(&self, name: &str, filter: &RunFilter) -> Result<ProblemDetail> {
+        match &self.0 {
+            Target::Local(service) => service.problem(name, &filter.to_query()?),
+            Target::Server { client, .. } => client.get(&format!(
+                "/api/problems/{}?{}",
+                path_segment(name),
+                encode(filter)
+            )),
+        }
+    }
+
+    pub fn triage(&self, name: &str, triage: Triage) -> Result<Problem> {
+        match &self.0 {
+            Target::Local(service) => service.triage(name, triage),
+            Target::Server { client, .. } => {
+                let path = format!("/api/problems/{}/status", path_segment(name));
+                client.send(Method::PUT, &path, &json!({"status": triage}))
+            }
+        }
+    }
+
+    pub fn compare_versions(
+        &self,
+        versions: &TwoVersions,
+        filter: &RunFilter,
+    ) -> Result<Comparison> {
+        match &self.0 {
+            Target::Local(service) => service.compare_versions(versions, &filter.to_query()?),
+            Target::Server { client, .. } => client.get(&format!(
+                "/api/versions/compare?{}&{}",
+                encode(versions),
+                encode(filter)
+            )),
+        }
+    }
+
     pub fn set_pinned(&self, name: &str, pinned: bool) -> Result<TraceId> {
         match &self.0 {
             Target::Local(service) => service.set_pinned(name, pinned),
@@ -245,8 +294,4 @@ fn send_records(client: &Client, path: &str, spans: &[Span], logs: &[LogRecord])
 
 fn run_path(name: &str) -> String {
     format!("/api/runs/{}", path_segment(name))
-}
-
-fn encode(parameters: &impl Serialize) -> String {
-    serde_urlencoded::to_string(parameters).expect("the parameters are all text")
 }

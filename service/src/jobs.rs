@@ -5,7 +5,7 @@
 use std::path::Path;
 
 use backtrail_analysis::{Recording, Settings};
-use backtrail_domain::{Message, Outcome, Part, Role, RunQuery, Summary, Trace, TraceId};
+use backtrail_domain::{Facet, Message, Outcome, Part, Role, RunQuery, Summary, Trace, TraceId};
 use backtrail_harness_lite::{AgentFile, Destination, Finished, Harness, HarnessError, Start};
 pub use backtrail_harness_lite::{Decision, Durability, Ending, Pending, Resume};
 
@@ -209,8 +209,8 @@ impl Service {
 
         let mut waiting = Vec::new();
         for outcome in [Outcome::Uncertain, Outcome::Waiting] {
-            let mut query = RunQuery::newest(MAX_RUNS_PER_OUTCOME);
-            query.outcome = Some(outcome);
+            let mut query =
+                RunQuery::newest(MAX_RUNS_PER_OUTCOME).with(Facet::Outcome, outcome.as_str());
             query.without_replays = true;
 
             for summary in self.list(&query)?.runs {

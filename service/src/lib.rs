@@ -10,10 +10,12 @@
 // Internal to the `backtrail` binary: not a stable interface.
 #![doc(hidden)]
 
+pub mod alerts;
 mod analysed_store;
 mod analyser;
 mod background;
 mod backup;
+pub mod browse;
 mod cancellation;
 mod client;
 mod clock;
@@ -23,6 +25,7 @@ pub mod demo;
 pub mod describe;
 pub mod doctor;
 mod error;
+pub mod experiment;
 mod export;
 mod files;
 pub mod gateway;
@@ -35,6 +38,7 @@ mod notes;
 mod opening;
 mod operator;
 mod parquet;
+pub mod problems;
 pub mod query;
 pub mod record;
 mod recordings;
@@ -44,8 +48,8 @@ pub mod run_name;
 mod service;
 mod sql;
 pub mod suite;
+pub mod versions;
 mod watch;
-mod webhook;
 mod workspace;
 
 pub use analysed_store::{AnalysedStore, Options};
@@ -61,7 +65,7 @@ pub use opening::OpenedRun;
 pub use operator::{ConfiguredOperator, LiveForks, Operator};
 pub use run_name::server_of;
 pub use service::{HeavyWork, RunPage, Service, run_blocking};
-pub use workspace::{Announcement, CONFIG_FILE, Workspace};
+pub use workspace::{Announcement, CONFIG_FILE, Findings, Workspace};
 
 // What the pages and commands need of the crates below, so that they depend on this one alone.
 pub use backtrail_analysis::{
@@ -71,5 +75,7 @@ pub use backtrail_collector::import::FORMATS as IMPORT_FORMATS;
 pub use backtrail_collector::import::Report as ImportReport;
 pub use backtrail_collector::otlp::span_to_json;
 pub use backtrail_collector::{Limits, Redaction, RedactionMode, Sink};
-pub use backtrail_store::{Answer as SqlRows, SqlLimits, Tables as SqlTables, UpgradeProgress};
+pub use backtrail_store::{
+    Answer as SqlRows, Snippet, SqlLimits, Tables as SqlTables, UpgradeProgress,
+};
 pub use watch::Watch;

@@ -1,5 +1,7 @@
 //! The server's own metrics. Users' dashboards rely on their names.
 
+mod runs;
+
 use std::time::Duration;
 
 use backtrail_domain::Stats;
@@ -9,6 +11,8 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Metric, Registry};
 
+use self::runs::Families;
+pub(crate) use self::runs::RunCounters;
 use crate::gateway::Counters;
 
 const COMMIT_BUCKETS_SECONDS: [f64; 6] = [0.005, 0.01, 0.025, 0.1, 0.25, 1.0];
@@ -23,6 +27,8 @@ pub(crate) struct Metrics {
     runs: Gauge,
     spans: Gauge,
     store_bytes: Gauge,
+    outbox_posts: Gauge,
+    of_runs: Families,
     commit_seconds: Histogram,
     pub(crate) gateway: Counters,
 }
@@ -76,6 +82,12 @@ impl Metrics {
             runs: register(&mut registry, "runs", "Runs stored and analysed"),
             spans: register(&mut registry, "spans", "Spans of those runs"),
             store_bytes: register(&mut registry, "store_bytes", "Size of the store on disk"),
+            outbox_posts: register(
+                &mut registry,
+                "outbox_posts",
+                "Posts that wait to be delivered",
+            ),
+            of_runs: Families::register(&mut registry),
             gateway: Counters {
                 calls: register(
                     &mut registry,
@@ -111,7 +123,17 @@ impl Metrics {
         self.exports_refused.inc_by(requests as u64);
     }
 
-    pub(crate) fn render(&self, stats: Option<Stats>, store_bytes: u64) -> String {
+    pub(crate) fn run_counters(&self) -> RunCounters {
+        RunCounters::new(self.of_runs.clone())
+    }
+
+    pub(crate) fn render(
+        &self,
+        stats: Option<Stats>,
+        store_bytes: u64,
+        outbox_posts: usize,
+    ) -> String {
+        self.outbox_posts.set(outbox_posts as i64);
         if let Some(stats) = stats {
             self.runs.set(stats.runs as i64);
             self.spans.set(stats.spans as i64);

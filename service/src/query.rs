@@ -6,9 +6,10 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
-use backtrail_domain::{FindingKind, Outcome, RunQuery, text};
+use backtrail_domain::{Facet, FindingKind, Json, Label, ORIGINAL, Outcome, RunQuery, text};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use utoipa::IntoParams;
 
 use crate::error::{Error, Result};
@@ -18,32 +19,63 @@ const MAX_PAGE_SIZE: usize = 10_000;
 const TIME_FORMATS: &str = "an age such as 15m, 24h or 7d, a date such as 2026-03-01, \
     an RFC 3339 time, or Unix milliseconds";
 
-/// Every filter that is set must hold.
+/// The parameters that can be given more than once.
+pub const REPEATABLE: [&str; 14] = [
+    "outcome",
+    "finding",
+    "problem",
+    "agent",
+    "model",
+    "tool",
+    "failed_tool",
+    "service",
+    "version",
+    "environment",
+    "user_id",
+    "origin",
+    "label",
+    "attribute",
+];
+
+/// Every filter that is set must hold. Of a filter's several values one is enough, but for `attribute`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, IntoParams)]
+#[serde(default)]
 #[into_params(parameter_in = Query)]
 pub struct RunFilter {
     /// Text that the run's content holds, in any case
     pub q: Option<String>,
-    /// One outcome
-    pub outcome: Option<String>,
+    /// An outcome
+    pub outcome: Vec<String>,
     /// A kind of finding, or any, none or stall
-    pub finding: Option<String>,
+    pub finding: Vec<String>,
+    /// A problem's id
+    pub problem: Vec<String>,
     /// true or false
     pub stalled: Option<String>,
     /// An agent's name
-    pub agent: Option<String>,
+    pub agent: Vec<String>,
     /// A model's name
-    pub model: Option<String>,
+    pub model: Vec<String>,
     /// A tool that was called
-    pub tool: Option<String>,
+    pub tool: Vec<String>,
     /// A tool that failed
-    pub failed_tool: Option<String>,
+    pub failed_tool: Vec<String>,
     /// The service.name
-    pub service: Option<String>,
+    pub service: Vec<String>,
+    /// The agent's version
+    pub version: Vec<String>,
+    /// Where it ran, such as production
+    pub environment: Vec<String>,
+    /// The user whom it served
+    pub user_id: Vec<String>,
+    /// original, replay or fork
+    pub origin: Vec<String>,
+    /// pinned, noted, good or bad
+    pub label: Vec<String>,
     /// A conversation id
     pub conversation: Option<String>,
-    /// KEY=VALUE on some span or resource
-    pub attribute: Option<String>,
+    /// KEY=VALUE on some span or resource. All must hold
+    pub attribute: Vec<String>,
     /// A failure, as the overview words it
     pub failure: Option<String>,
     /// The run whose replays and forks are wanted
@@ -78,21 +110,14 @@ impl RunFilter {
         let mut query = RunQuery::newest(DEFAULT_PAGE_SIZE);
 
         query.text = Parameter::new("q", &self.q).text();
-        query.agent = Parameter::new("agent", &self.agent).text();
-        let model = Parameter::new("model", &self.model).text();
-        query.model = model.as_deref().map(backtrail_analysis::plain_model_name);
-        query.tool = Parameter::new("tool", &self.tool).text();
-        query.failed_tool = Parameter::new("failed_tool", &self.failed_tool).text();
-        query.service = Parameter::new("service", &self.service).text();
-        query.conversation = Parameter::new("conversation", &self.conversation).text();
-        query.failure = Parameter::new("failure", &self.failure).text();
-
-        let outcomes = Outcome::ALL.map(Outcome::as_str).join(", ");
-        query.outcome = Parameter::new("outcome", &self.outcome).variant(&outcomes)?;
         query.stalled = Parameter::new("stalled", &self.stalled).flag()?;
+        self.filter_by_name(&mut query)?;
         self.filter_by_finding(&mut query)?;
 
-        query.attribute = Parameter::new("attribute", &self.attribute).key_and_value()?;
+        query.labels = each("label", &self.label, |label| {
+            label.parse::<Label>("pinned, noted, good or bad")
+        })?;
+        query.attributes = each("attribute", &self.attribute, Parameter::key_and_value)?;
         query.parent = Parameter::new("parent", &self.parent).parse("a whole trace id")?;
         query.since_ms = Parameter::new("since", &self.since).read(TIME_FORMATS, unix_ms)?;
         query.until_ms = Parameter::new("until", &self.until).read(TIME_FORMATS, unix_ms)?;
@@ -101,22 +126,88 @@ impl RunFilter {
         Ok(query)
     }
 
-    fn filter_by_finding(&self, query: &mut RunQuery) -> Result<()> {
-        match self.finding.as_deref() {
-            Some("any") => query.has_findings = Some(true),
-            Some("none") => query.has_findings = Some(false),
-            Some("stall") => query.stalled = Some(true),
-            _ => {
-                let kinds: Vec<_> = FindingKind::all()
-                    .iter()
-                    .map(|kind| kind.as_str())
-                    .collect();
-                let expected = format!("any, none, stall, {}", kinds.join(", "));
-                query.finding = Parameter::new("finding", &self.finding).variant(&expected)?;
+    fn filter_by_name(&self, query: &mut RunQuery) -> Result<()> {
+        let outcomes = Outcome::ALL.map(Outcome::as_str);
+        let models = self
+            .model
+            .iter()
+            .map(|name| backtrail_analysis::plain_model_name(name));
+        let names = [
+            (
+                Facet::Outcome,
+                each("outcome", &self.outcome, |outcome| {
+                    outcome.one_of(&outcomes)
+                })?,
+            ),
+            (
+                Facet::Origin,
+                each("origin", &self.origin, |origin| {
+                    origin.one_of(&[ORIGINAL, "replay", "fork"])
+                })?,
+            ),
+            (Facet::Problem, self.problem.clone()),
+            (Facet::Agent, self.agent.clone()),
+            (Facet::Model, models.collect()),
+            (Facet::Tool, self.tool.clone()),
+            (Facet::FailedTool, self.failed_tool.clone()),
+            (Facet::Service, self.service.clone()),
+            (Facet::Version, self.version.clone()),
+            (Facet::Environment, self.environment.clone()),
+            (Facet::UserId, self.user_id.clone()),
+            (
+                Facet::Conversation,
+                Vec::from_iter(self.conversation.clone()),
+            ),
+            (Facet::Failure, Vec::from_iter(self.failure.clone())),
+        ];
+        for (facet, mut names) in names {
+            names.retain(|name| !name.is_empty());
+            if !names.is_empty() {
+                query.facets.insert(facet, names);
             }
         }
         Ok(())
     }
+
+    fn filter_by_finding(&self, query: &mut RunQuery) -> Result<()> {
+        let all_kinds = FindingKind::all();
+        let mut choices = vec!["any", "none", "stall"];
+        choices.extend(all_kinds.iter().map(|kind| kind.as_str()));
+        let chosen = each("finding", &self.finding, |finding| finding.one_of(&choices))?;
+        if chosen == ["any"] {
+            query.has_findings = Some(true);
+            return Ok(());
+        }
+
+        let is_chosen = |choice: &str| chosen.iter().any(|name| name == choice);
+        let is_wanted = |kind: &&FindingKind| {
+            is_chosen("any") || is_chosen(kind.as_str()) || kind.is_stall() && is_chosen("stall")
+        };
+        let mut kinds: Vec<_> = all_kinds
+            .iter()
+            .filter(is_wanted)
+            .map(ToString::to_string)
+            .collect();
+        if is_chosen("none") {
+            kinds.push(String::new());
+        }
+        if !kinds.is_empty() {
+            query.facets.insert(Facet::Finding, kinds);
+        }
+        Ok(())
+    }
+}
+
+/// Reads each value of a parameter that can be repeated.
+fn each<'a, T>(
+    name: &'a str,
+    values: &'a [String],
+    read: impl Fn(&Parameter<'a>) -> Result<Option<T>>,
+) -> Result<Vec<T>> {
+    let read_values = values
+        .iter()
+        .map(|value| read(&Parameter::new(name, value)));
+    read_values.filter_map(Result::transpose).collect()
 }
 
 impl Paging {
@@ -147,19 +238,52 @@ impl Paging {
     }
 }
 
-/// The parameters of a query string or a form. Of a repeated name the last value counts, and an
-/// empty value counts as absent, as a form's blank field should.
-pub fn parameters(query_string: &str) -> BTreeMap<String, String> {
-    let mut pairs: Vec<(String, String)> =
-        serde_urlencoded::from_str(query_string).unwrap_or_default();
-    pairs.retain(|(_, value)| !value.is_empty());
-    pairs.into_iter().collect()
+/// Each name's values, of which there is at least one.
+pub type Parameters = BTreeMap<String, Vec<String>>;
+
+/// The parameters of a query string or a form. An empty value counts as absent, as a form's blank
+/// field should.
+pub fn parameters(query_string: &str) -> Parameters {
+    let pairs: Vec<(String, String)> = serde_urlencoded::from_str(query_string).unwrap_or_default();
+    let mut parameters = Parameters::new();
+    for (name, value) in pairs.into_iter().filter(|(_, value)| !value.is_empty()) {
+        parameters.entry(name).or_default().push(value);
+    }
+    parameters
 }
 
-/// Fills a struct of optional text fields from [`parameters`]. Other names are ignored.
-pub fn deserialize<T: DeserializeOwned>(parameters: &BTreeMap<String, String>) -> Result<T> {
-    serde_json::from_value(serde_json::json!(parameters))
+/// Fills a struct of text fields. Of a name that is not [`REPEATABLE`] the last value counts.
+/// Names that the struct lacks are ignored.
+pub fn deserialize<T: DeserializeOwned>(parameters: &Parameters) -> Result<T> {
+    let field = |(name, values): (&String, &Vec<String>)| {
+        let value = if REPEATABLE.contains(&name.as_str()) {
+            json!(values)
+        } else {
+            json!(values.last())
+        };
+        (name.clone(), value)
+    };
+    serde_json::from_value(parameters.iter().map(field).collect())
         .map_err(|error| Error::invalid(error, "/api/openapi.json lists the parameters"))
+}
+
+/// The query string from which [`deserialize`] would fill this struct.
+pub(crate) fn serialize(fields: &impl Serialize) -> String {
+    let Json::Object(fields) = json!(fields) else {
+        return String::new();
+    };
+    let mut pairs = Vec::new();
+    for (name, field) in &fields {
+        let values = field
+            .as_array()
+            .map_or(std::slice::from_ref(field), Vec::as_slice);
+        pairs.extend(
+            values
+                .iter()
+                .filter_map(|value| Some((name, value.as_str()?))),
+        );
+    }
+    serde_urlencoded::to_string(pairs).expect("the parameters are all text")
 }
 
 /// One parameter's value, with its name for errors. An empty value counts as absent.
@@ -188,6 +312,12 @@ impl<'a> Parameter<'a> {
 
     fn text(&self) -> Option<String> {
         self.value.map(str::to_owned)
+    }
+
+    fn one_of(&self, choices: &[&str]) -> Result<Option<String>> {
+        self.read(&choices.join(", "), |value| {
+            choices.contains(&value).then(|| value.to_owned())
+        })
     }
 
     /// An enum's variant, by its name in JSON.

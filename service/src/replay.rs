@@ -76,12 +76,14 @@ impl Service {
     }
 
     fn keep(&self, trial: Trial) -> Result<Report> {
-        self.runs.ingest(trial.trace.into())?;
-        Ok(trial.report)
+        let report = trial.report.clone();
+        self.runs.ingest(trial.into_trace().into())?;
+        Ok(report)
     }
 }
 
 /// Where a command keeps the run that a replay made.
+#[derive(Clone, Copy)]
 pub enum KeepIn<'a> {
     DataFolder,
     /// Wherever the run of this name is.
@@ -157,12 +159,12 @@ impl Workspace {
         Some(path.to_owned())
     }
 
-    pub fn keep(&self, trace: Trace, place: KeepIn) -> Result<()> {
+    pub fn keep(&self, trial: Trial, place: KeepIn) -> Result<()> {
         let connection = match place {
             KeepIn::DataFolder => self.connect_to_folder()?,
             KeepIn::StoreOf(run) => self.locate(run)?.0,
         };
-        connection.ingest(trace.into())
+        connection.ingest(trial.into_trace().into())
     }
 }
 

@@ -15,6 +15,7 @@ use crate::analysed_store::{AnalysedStore, Options};
 use crate::client::Client;
 use crate::config::Config;
 use crate::connection::Connection;
+use crate::describe::quoted;
 use crate::error::{Error, ErrorKind, Result};
 use crate::files::{create_private_folder, open_private_file};
 use crate::run_name::{self, RunUrl};
@@ -55,6 +56,14 @@ pub struct Announcement {
     pub token: Option<String>,
 }
 
+/// What becomes of new findings.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Findings {
+    Kept,
+    /// They also go into the outbox, for a webhook.
+    Posted,
+}
+
 /// Who holds the folder's store.
 enum Holder {
     Server(Announcement),
@@ -71,6 +80,18 @@ impl Workspace {
             url: None,
             token: None,
             report_upgrade: |_| {},
+        }
+    }
+
+    /// The flag with which another command reaches these runs, and a space.
+    pub fn flags(&self) -> String {
+        match &self.url {
+            Some(url) => format!("--url {} ", quoted(url)),
+            None => {
+                let folder =
+                    std::path::absolute(&self.folder).unwrap_or_else(|_| self.folder.clone());
+                format!("--data {} ", quoted(&folder.to_string_lossy()))
+            }
         }
     }
 
@@ -98,7 +119,7 @@ impl Workspace {
                 Ok(Connection::to_server(client, &server.pages))
             }
             Holder::ThisProcess(store) => {
-                let service = self.service_over(store, None)?;
+                let service = self.service_over(store, Findings::Kept)?;
                 // A server does this in the background. A command has no later.
                 service.runs.reanalyse_outdated()?;
                 Ok(Connection::local(service))
@@ -115,10 +136,10 @@ impl Workspace {
         Ok(Connection::to_server(client, url))
     }
 
-    /// Takes the store for a server, which posts new findings to `webhook`.
-    pub fn open(&self, webhook: Option<String>) -> Result<Service> {
+    /// Takes the store for a server.
+    pub fn open(&self, findings: Findings) -> Result<Service> {
         match self.wait_for_holder()? {
-            Holder::ThisProcess(store) => self.service_over(store, webhook),
+            Holder::ThisProcess(store) => self.service_over(store, findings),
             Holder::Server(server) => {
                 let folder = self.folder.display();
                 Err(Error::conflict(
@@ -129,11 +150,11 @@ impl Workspace {
         }
     }
 
-    fn service_over(&self, store: DuckStore, webhook: Option<String>) -> Result<Service> {
+    fn service_over(&self, store: DuckStore, findings: Findings) -> Result<Service> {
         let options = Options {
             settings: self.config.analysis.clone(),
             redactor: self.redactor()?,
-            webhook,
+            has_webhook: findings == Findings::Posted,
         };
         let runs = AnalysedStore::new(Arc::new(store), options)?;
         let mut service = Service::new(runs, self.journals(), self.config.sql);

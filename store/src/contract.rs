@@ -1,9 +1,12 @@
 //! What every back end promises. All calls block.
 
+use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::Path;
 
 use backtrail_domain::{
-    Cursor, Note, Overview, Page, RunQuery, Stats, StepId, Summary, Trace, TraceId,
+    Cursor, Facet, Group, GroupOrder, Note, Overview, Page, RunQuery, Sightings, Stats, StepId,
+    Summary, Trace, TraceId, TrendPoint,
 };
 
 use crate::codec::Decoder;
@@ -61,8 +64,32 @@ pub trait Read: Send + Sync {
 
     fn stats(&self) -> Result<Stats>;
 
-    /// Adds up the runs that pass the query's filters, ignoring its `text` and `attribute`.
+    /// Adds up the runs that pass the query's filters, ignoring those on content.
     fn overview(&self, query: &RunQuery) -> Result<Overview>;
+
+    /// How many runs pass the query's filters.
+    fn count(&self, query: &RunQuery) -> Result<u64>;
+
+    /// The runs that pass, by each name that they have. `window` picks from the ordered groups.
+    fn groups(
+        &self,
+        query: &RunQuery,
+        facet: Facet,
+        order: GroupOrder,
+        window: Range<usize>,
+    ) -> Result<Vec<Group>>;
+
+    /// The problems of the runs that pass: most runs first, and then the latest.
+    fn sightings(&self, query: &RunQuery) -> Result<Vec<Sightings>>;
+
+    /// The same by period, oldest first. Periods start at multiples of `bucket_ms`, which is not 0.
+    fn trends(&self, query: &RunQuery, bucket_ms: u64) -> Result<Vec<TrendPoint>>;
+
+    /// By name.
+    fn entries(&self, shelf: Shelf) -> Result<BTreeMap<String, String>>;
+
+    /// The oldest posts that have not been delivered.
+    fn outbox(&self, channel: Channel, limit: usize) -> Result<Vec<Post>>;
 
     /// The highest `through` given to [`Write::save`], from which analysis goes on after a restart.
     fn analysed_through(&self) -> Result<u64>;
@@ -116,9 +143,14 @@ pub trait Write: Send + Sync {
     /// Fails with [`NoSuchTrace`](crate::StoreError::NoSuchTrace) if the trace is not stored.
     fn pin(&self, id: TraceId, pinned: bool) -> Result<()>;
 
-    /// Reserves an action that must happen only once, such as an announcement. Returns true the
-    /// first time that it is called with these values, across restarts.
-    fn claim(&self, id: TraceId, action: &str) -> Result<bool>;
+    /// Replaces an entry. `None` removes it.
+    fn set_entry(&self, shelf: Shelf, name: &str, value: Option<&str>) -> Result<()>;
+
+    /// Adds posts to the outbox, durably. One whose `about` and `name` were ever added is ignored.
+    fn enqueue(&self, channel: Channel, posts: &[Post]) -> Result<()>;
+
+    /// Takes posts out of the outbox.
+    fn mark_delivered(&self, channel: Channel, posts: &[Post]) -> Result<()>;
 
     /// Removes traces, even pinned ones, with all that belongs to them. Unknown ids are ignored.
     ///
@@ -138,6 +170,33 @@ pub trait Write: Send + Sync {
 
     /// Finishes pending writes and lets go of the file. Later calls fail.
     fn close(&self) -> Result<()>;
+}
+
+/// A set of small values that belong to no trace. These names are stored.
+#[derive(Clone, Copy, Debug, strum::AsRefStr)]
+#[strum(serialize_all = "lowercase")]
+pub enum Shelf {
+    /// What people decided about each problem, by its id.
+    Problems,
+    Settings,
+}
+
+/// Where a post is to go. These names are stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::AsRefStr)]
+#[strum(serialize_all = "lowercase")]
+pub enum Channel {
+    Webhook,
+    Alert,
+}
+
+/// A message for the user's address.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Post {
+    /// A trace, or an id that stands for something else. [`Write::delete`] of it drops the post.
+    pub about: TraceId,
+    /// Tells it from the others about the same thing.
+    pub name: String,
+    pub body: String,
 }
 
 /// A trace that got new records.

@@ -13,14 +13,20 @@ mod contract;
 mod duck;
 mod engine;
 mod error;
+mod money;
 mod outline;
+mod overview;
 mod packed;
 mod search;
+mod snippet;
 mod tables;
 
-pub use contract::{Analysed, Change, ListedRun, NoteSubject, Read, Store, Tail, Write};
+pub use contract::{
+    Analysed, Change, Channel, ListedRun, NoteSubject, Post, Read, Shelf, Store, Tail, Write,
+};
 pub use duck::{DuckStore, UpgradeProgress};
 pub use error::{Result, StoreError};
 pub use outline::{Outline, Section};
 pub use packed::unpack;
+pub use snippet::{Snippet, Snippets};
 pub use tables::{Answer, SqlLimits, Tables};

@@ -15,8 +15,8 @@ use crate::error::{Result, StoreError};
 
 pub(crate) struct ContentFilter<'a> {
     text: Option<Regex>,
-    /// A key and its value.
-    attribute: Option<&'a (String, String)>,
+    /// Keys with their values.
+    attributes: &'a [(String, String)],
     needles: Vec<Needle>,
 }
 
@@ -46,8 +46,8 @@ impl<'a> ContentFilter<'a> {
     /// `None` when the query asks nothing of content.
     pub(crate) fn for_query(query: &'a RunQuery) -> Result<Option<Self>> {
         let text = query.text.as_deref().filter(|text| !text.is_empty());
-        let attribute = query.attribute.as_ref();
-        if text.is_none() && attribute.is_none() {
+        let attributes = query.attributes.as_slice();
+        if !query.asks_about_content() {
             return Ok(None);
         }
 
@@ -55,12 +55,12 @@ impl<'a> ContentFilter<'a> {
         if let Some(text) = text {
             needles.push(Needle::for_text(text)?);
         }
-        if let Some((key, value)) = attribute {
+        for (key, value) in attributes {
             needles.push(Needle::for_attribute(key, value)?);
         }
         Ok(Some(Self {
             text: text.map(text_pattern).transpose()?,
-            attribute,
+            attributes,
             needles,
         }))
     }
@@ -72,9 +72,8 @@ impl<'a> ContentFilter<'a> {
 
     /// The exact check.
     pub(crate) fn passes(&self, trace: &Trace) -> bool {
-        if let Some((key, value)) = self.attribute
-            && !has_attribute(trace, key, value)
-        {
+        let mut attributes = self.attributes.iter();
+        if !attributes.all(|(key, value)| has_attribute(trace, key, value)) {
             return false;
         }
         self.text.as_ref().is_none_or(|text| mentions(trace, text))
@@ -211,7 +210,7 @@ fn value_mentions(value: &Value, pattern: &Regex) -> bool {
 }
 
 /// The attributes of each span, of its resource and events, and of each log record.
-fn attribute_sets(trace: &Trace) -> impl Iterator<Item = &Attributes> {
+pub(crate) fn attribute_sets(trace: &Trace) -> impl Iterator<Item = &Attributes> {
     let of_spans = trace.spans.iter().flat_map(|span| {
         let own = [&span.attributes, &span.origin.resource.attributes];
         let of_events = span.events.iter().map(|event| &event.attributes);
@@ -222,7 +221,7 @@ fn attribute_sets(trace: &Trace) -> impl Iterator<Item = &Attributes> {
 }
 
 /// Matches `text` in any case, written plainly or escaped as in a JSON string.
-fn text_pattern(text: &str) -> Result<Regex> {
+pub(crate) fn text_pattern(text: &str) -> Result<Regex> {
     let characters: String = text.chars().map(character_pattern).collect();
     Regex::new(&format!("(?i){characters}"))
         .map_err(|_| StoreError::Query("the search text is too long".to_owned()))

@@ -6,6 +6,18 @@ const PLACEHOLDER_ORIGIN = "http://127.0.0.1:4318";
 const TOAST_BASE_MS = 2500;
 const TOAST_MS_PER_CHARACTER = 50;
 
+const DAY_MS = 86_400_000;
+const DAY_FORMAT = new Intl.DateTimeFormat(undefined, {
+  month: "short",
+  day: "numeric",
+});
+const MINUTE_FORMAT = new Intl.DateTimeFormat(undefined, {
+  month: "short",
+  day: "numeric",
+  hour: "2-digit",
+  minute: "2-digit",
+  hourCycle: "h23",
+});
 const TIME_FORMAT = new Intl.DateTimeFormat(undefined, {
   month: "short",
   day: "numeric",
@@ -92,7 +104,7 @@ export function toast(message) {
   toastTimer = setTimeout(() => box.replaceChildren(), durationMs);
 }
 
-/** @typedef {"live" | "rows" | "selection"} LoadPurpose */
+/** @typedef {"live" | "options" | "rows" | "selection" | "zoom"} LoadPurpose */
 
 /** @type {Map<LoadPurpose, AbortController>} */
 const latestLoads = new Map();
@@ -137,7 +149,12 @@ export function localise(root) {
   for (const time of root.querySelectorAll("time")) {
     const date = new Date(time.dateTime);
     time.title = date.toString();
-    time.textContent = formatDate(date);
+    time.textContent = formatTime(date);
+  }
+  for (const label of root.querySelectorAll("text[data-time]")) {
+    const hasDays = Number(label.getAttribute("data-bucket")) >= DAY_MS;
+    const format = hasDays ? DAY_FORMAT : MINUTE_FORMAT;
+    label.textContent = format.format(Number(label.getAttribute("data-time")));
   }
   for (const code of findAll("[data-with-origin] code", root)) {
     const command = code.textContent;
@@ -149,7 +166,7 @@ export function localise(root) {
  * @param {Date} date
  * @returns {string}
  */
-function formatDate(date) {
+export function formatTime(date) {
   const isThisYear = date.getFullYear() === new Date().getFullYear();
   return isThisYear ? TIME_FORMAT.format(date) : date.toLocaleDateString();
 }

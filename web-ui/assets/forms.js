@@ -148,10 +148,10 @@ function removeBlankFields(event) {
   if (!(event instanceof FormDataEvent)) {
     return;
   }
-  for (const [name, value] of [...event.formData]) {
-    if (value === "") {
-      event.formData.delete(name);
-    }
+  for (const name of new Set(event.formData.keys())) {
+    const values = event.formData.getAll(name).filter((value) => value !== "");
+    event.formData.delete(name);
+    values.forEach((value) => event.formData.append(name, value));
   }
 }
 

@@ -4,6 +4,10 @@ import { find, findRequired, localise, on, toast } from "./dom.js";
 import "./forms.js";
 import "./importing.js";
 import { showHelp } from "./keys.js";
+import "./panes.js";
+import "./pickers.js";
+import "./timeline.js";
+import "./tips.js";
 
 function switchTheme() {
   const theme = isDarkTheme() ? "light" : "dark";

@@ -41,7 +41,9 @@ export async function revealInTree() {
   if (!exists("[aria-current]", pageTree)) {
     await loadRowsAroundSelection(pageTree);
   }
-  const row = find("[aria-current]", pageTree);
+  const row =
+    find("[aria-current]", pageTree) ??
+    find("[data-holds-selection]", pageTree);
   if (row) {
     const block = isFarFromView(pageTree, row) ? "center" : "nearest";
     row.scrollIntoView({ block });
@@ -53,24 +55,45 @@ export async function revealInTree() {
  * @param {HTMLElement} button
  */
 export async function toggleFold(button) {
-  const url = new URL(location.href);
-  const foldedIds = url.searchParams.get("folded") ?? "";
-  const folded = new Set(foldedIds.split(".").filter(Boolean));
+  setListed(
+    "folded",
+    button.dataset.fold ?? "",
+    button.ariaExpanded === "true",
+  );
+  await refreshTree();
+}
 
-  const spanId = button.dataset.fold ?? "";
-  if (folded.has(spanId)) {
-    folded.delete(spanId);
-  } else {
-    folded.add(spanId);
+/**
+ * A loop is closed until it is opened, or a step within it is asked for.
+ * @param {HTMLElement} button
+ */
+async function toggleLoop(button) {
+  const wasOpen = button.ariaExpanded === "true";
+  setListed("folded", button.id, wasOpen);
+  setListed("opened", button.id, !wasOpen);
+  await refreshTree();
+}
+
+/**
+ * Adds an id to a list in the URL, or takes it out.
+ * @param {string} name
+ * @param {string} id
+ * @param {boolean} isListed
+ */
+function setListed(name, id, isListed) {
+  const url = new URL(location.href);
+  const listed = (url.searchParams.get(name) ?? "").split(".");
+  const ids = listed.filter((other) => other && other !== id);
+  if (isListed) {
+    ids.push(id);
   }
 
-  if (folded.size > 0) {
-    url.searchParams.set("folded", [...folded].join("."));
+  if (ids.length > 0) {
+    url.searchParams.set(name, ids.join("."));
   } else {
-    url.searchParams.delete("folded");
+    url.searchParams.delete(name);
   }
   history.replaceState(null, "", url);
-  await refreshTree();
 }
 
 /**
@@ -104,7 +127,7 @@ async function loadWindow(tree, url) {
   findRequired(".extent", tree).replaceChildren(...fragment.content.childNodes);
   positionWindow(tree);
 
-  const links = findAll("[data-select]", tree);
+  const links = findAll("[data-select], [data-loop]", tree);
   const linkToFocus = links.find((link) => lastingName(link) === focusedName);
   linkToFocus?.focus({ preventScroll: true });
 }
@@ -186,4 +209,5 @@ if (pageTree) {
     passive: true,
   });
   on("click", "[data-fold]", toggleFold);
+  on("click", "[data-loop]", toggleLoop);
 }

@@ -11,14 +11,18 @@ use sha2::{Digest, Sha256};
 
 pub(crate) const STYLE: &str = concat!(
     include_str!("../assets/base.css"),
+    include_str!("../assets/filters.css"),
+    include_str!("../assets/charts.css"),
     include_str!("../assets/pages.css"),
-    include_str!("../assets/run.css")
+    include_str!("../assets/run.css"),
+    include_str!("../assets/timeline.css"),
+    include_str!("../assets/narrow.css")
 );
 pub(crate) const ICON: &str = include_str!("../assets/icon.svg");
 const THEME_SCRIPT: &str = include_str!("../assets/theme.js");
 const MAIN_SCRIPT: &str = include_str!("../assets/main.js");
 
-const ASSETS: [Asset; 15] = [
+const ASSETS: [Asset; 19] = [
     Asset::new(Kind::Stylesheet, "style.css", STYLE),
     Asset::new(Kind::Icon, "icon.svg", ICON),
     Asset::new(Kind::ClassicScript, "theme.js", THEME_SCRIPT),
@@ -34,6 +38,10 @@ const ASSETS: [Asset; 15] = [
     Asset::module("rerun.js", include_str!("../assets/rerun.js")),
     Asset::module("waiting.js", include_str!("../assets/waiting.js")),
     Asset::module("tree.js", include_str!("../assets/tree.js")),
+    Asset::module("panes.js", include_str!("../assets/panes.js")),
+    Asset::module("pickers.js", include_str!("../assets/pickers.js")),
+    Asset::module("timeline.js", include_str!("../assets/timeline.js")),
+    Asset::module("tips.js", include_str!("../assets/tips.js")),
 ];
 
 /// The tags with which a page's head loads every asset.

@@ -1,6 +1,5 @@
 //! A page's query string. Pages keep their state in it, so it is also written back into links.
 
-use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::str::FromStr;
 
@@ -12,7 +11,7 @@ use backtrail_service::query::{self, Paging, Parameter, RunFilter};
 
 /// No value is empty: a form's blank field counts as absent.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Params(BTreeMap<String, String>);
+pub(crate) struct Params(query::Parameters);
 
 impl<S: Sync> FromRequestParts<S> for Params {
     type Rejection = Infallible;
@@ -28,7 +27,12 @@ impl<S: Sync> FromRequestParts<S> for Params {
 
 impl Params {
     pub(crate) fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(String::as_str)
+        self.all(name).last().map(String::as_str)
+    }
+
+    /// For a parameter that can be repeated.
+    pub(crate) fn all(&self, name: &str) -> &[String] {
+        self.0.get(name).map_or(&[], Vec::as_slice)
     }
 
     pub(crate) fn has(&self, name: &str) -> bool {
@@ -42,18 +46,30 @@ impl Params {
 
     /// `expected` says what the parameter takes, for the error.
     pub(crate) fn parsed<T: FromStr>(&self, name: &str, expected: &str) -> Result<Option<T>> {
-        Parameter::new(name, self.0.get(name)).parse(expected)
+        Parameter::new(name, self.all(name).last()).parse(expected)
     }
 
     pub(crate) fn number(&self, name: &str) -> Result<Option<usize>> {
-        Parameter::new(name, self.0.get(name)).number()
+        Parameter::new(name, self.all(name).last()).number()
     }
 
     /// The filters, order and page of a list of runs.
     pub(crate) fn run_query(&self) -> Result<RunQuery> {
         let filter: RunFilter = query::deserialize(&self.0)?;
         let paging: Paging = query::deserialize(&self.0)?;
-        paging.to_query(&filter)
+        let query = paging.to_query(&filter)?;
+        Ok(if self.asks_for_reruns() {
+            query
+        } else {
+            query.originals()
+        })
+    }
+
+    /// Pages hide replays and forks until then.
+    pub(crate) fn asks_for_reruns(&self) -> bool {
+        ["origin", "parent", "replays"]
+            .iter()
+            .any(|name| self.has(name))
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -67,7 +83,17 @@ impl Params {
             return self.without(name);
         }
         let mut copy = self.clone();
-        copy.0.insert(name.to_owned(), value);
+        copy.0.insert(name.to_owned(), vec![value]);
+        copy
+    }
+
+    /// A copy with one more value for a parameter.
+    pub(crate) fn and(&self, name: &str, value: &str) -> Self {
+        let mut copy = self.clone();
+        copy.0
+            .entry(name.to_owned())
+            .or_default()
+            .push(value.to_owned());
         copy
     }
 
@@ -93,6 +119,10 @@ impl Params {
     }
 
     pub(crate) fn to_query_string(&self) -> String {
-        serde_urlencoded::to_string(&self.0).unwrap_or_default()
+        let pairs = self
+            .0
+            .iter()
+            .flat_map(|(name, values)| values.iter().map(move |value| (name, value)));
+        serde_urlencoded::to_string(pairs.collect::<Vec<_>>()).unwrap_or_default()
     }
 }

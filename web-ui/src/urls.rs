@@ -26,3 +26,7 @@ pub(crate) fn diff(a: TraceId, b: TraceId) -> String {
 pub(crate) fn conversation(id: &str) -> String {
     Params::default().with("id", id).to_url("/conversations")
 }
+
+pub(crate) fn problem(id: &str) -> String {
+    format!("/problems/{id}")
+}

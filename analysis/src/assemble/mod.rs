@@ -6,6 +6,7 @@
 mod calls;
 mod delegation;
 mod draft;
+mod exception;
 mod lanes;
 mod layout;
 mod outcome;
@@ -49,6 +50,7 @@ pub(crate) fn run(reader: &RunReader, settings: &Settings, clock: Clock) -> Run 
     };
     let circumstances = detect::Circumstances {
         idle: ending.idle,
+        exception: exception::of(&layout, &ending),
         attempts: steps.iter().map(attempts_of).collect(),
     };
 

@@ -124,11 +124,9 @@ impl<'a> EarlierWrites<'a> {
             earlier.step,
             earlier.run.short()
         );
-        Some(Finding::new(
-            FindingKind::DoubleEffect,
-            vec![write.step],
-            message,
-        ))
+        let mut finding = Finding::new(FindingKind::DoubleEffect, vec![write.step], message);
+        finding.tool = Some(short_name(&write.tool));
+        Some(finding)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use backtrail_domain::{Finding, Run, Step, Timing, text};
+use backtrail_domain::{Exception, Finding, Run, Step, Timing, text};
 
 use super::thresholds::Thresholds;
 
@@ -26,6 +26,8 @@ pub(super) struct Evidence<'a> {
 pub(crate) struct Circumstances {
     /// Set for a run that has not ended.
     pub(crate) idle: Option<Idle>,
+    /// Set for a run that ended in one.
+    pub(crate) exception: Option<Exception>,
     /// For each step, how often the sender tried it before recording the outcome.
     pub(crate) attempts: Vec<u64>,
 }

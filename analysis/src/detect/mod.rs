@@ -4,6 +4,8 @@
 //! the steps.
 
 mod caps;
+mod cause;
+mod crash;
 mod double_effect;
 mod evidence;
 mod faults;
@@ -23,10 +25,11 @@ pub use self::stall::{StallRules, StallWatch};
 pub use self::thresholds::Thresholds;
 
 /// The gravest first, which is the order of a run's findings.
-const DETECTORS: [&dyn Detector; 9] = [
+const DETECTORS: [&dyn Detector; 10] = [
     &double_effect::DoubleEffect,
     &stall::GoingInCircles,
     &caps::TurnCap,
+    &crash::Crash,
     &timing::Silence,
     &timing::SlowStep,
     &faults::RetryStorm,
@@ -72,6 +75,7 @@ fn findings(evidence: &Evidence) -> Vec<Finding> {
     }
     for finding in &mut all {
         finding.steps.truncate(MAX_STEPS_LISTED);
+        cause::add(finding, evidence.run);
     }
     all
 }

@@ -87,6 +87,7 @@ fn own_facts(span: &SpanView) -> OwnFacts {
         is_aside: purpose.is_some_and(|purpose| purpose != "turn"),
         attempts: span.count(&[names::ATTEMPTS]).unwrap_or(1),
         link: deserialize(span, names::LINK),
+        verdict: span.string(&[names::VERDICT]),
         replayed_calls: span.count(&[names::REPLAYED_CALLS]).unwrap_or(0) as usize,
         edited_result: deserialize(span, names::EDITED_RESULT),
         chain: span.count(&[names::CHAIN]),

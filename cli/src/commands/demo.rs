@@ -1,8 +1,8 @@
 //! `demo`: the real harness and server, in a temporary folder, with a scripted model.
 
 use backtrail_server::Server;
-use backtrail_service::Workspace;
 use backtrail_service::demo::{DemoOperator, make_runs};
+use backtrail_service::{Findings, Workspace};
 
 use super::serve::Ports;
 use crate::error::{Exit, Result};
@@ -15,7 +15,7 @@ pub(crate) fn demo(ports: Ports) -> Result<Exit> {
         .prefix("backtrail-demo-")
         .tempdir()?;
     let workspace = Workspace::new(folder.path());
-    let service = workspace.open(None)?.with_operator(DemoOperator);
+    let service = workspace.open(Findings::Kept)?.with_operator(DemoOperator);
     let stalled = make_runs(&service)?.short();
 
     let server = Server::bind_for_demo(workspace, service, ports.port, ports.grpc_port)?;
@@ -24,6 +24,9 @@ pub(crate) fn demo(ports: Ports) -> Result<Exit> {
     let greeting = format!(
         "\
 The demo is at {url}
+
+See what a bad release broke, and whom it hit:
+  {url}/problems
 
 Open the stalled run, press \"Fork from here\", and change the tool result to: in transit
   {url}/runs/{stalled}

@@ -1,6 +1,7 @@
 //! The flags that say how a user's program is run, which `replay`, `fork` and `test --add` share.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use backtrail_service::replay::{Confinement, Launch, Plan, Streams};
 use backtrail_service::suite::Case;
@@ -115,6 +116,18 @@ impl ProgramOptions {
                 .map(|script| format!("--trigger {}", quoted(script))),
         );
         flags
+    }
+
+    /// For one of many forks, which reads no input, prints nothing, and must end. `None` with no program.
+    pub(super) fn unattended_launch(&self, confinement: Confinement) -> Option<Launch> {
+        const TIMEOUT: Duration = Duration::from_secs(900);
+        if self.command.is_empty() {
+            return None;
+        }
+        Some(Launch {
+            timeout: Some(TIMEOUT),
+            ..self.launch(confinement, Streams::Captured)
+        })
     }
 
     pub(super) fn launch(&self, confinement: Confinement, streams: Streams) -> Launch {

@@ -69,6 +69,17 @@ pub(crate) struct Options {
         value_name = "URL"
     )]
     webhook: Option<String>,
+    /// Where to post problems that are new, regressed or spiking, such as a Slack webhook
+    #[arg(
+        long,
+        env = "BACKTRAIL_ALERT",
+        hide_env_values = true,
+        value_name = "URL"
+    )]
+    alert: Option<String>,
+    /// Where people reach the pages, for the links in posts [default: where the server listens]
+    #[arg(long, env = "BACKTRAIL_PUBLIC_URL", value_name = "URL")]
+    public_url: Option<String>,
     /// What to remove before storing [default: secrets]
     #[arg(long, env = "BACKTRAIL_REDACT", value_name = "MODE", value_parser = redaction_mode())]
     redact: Option<RedactionMode>,
@@ -147,6 +158,8 @@ impl Options {
             agents: [file.agents, self.agent].concat(),
             live_forks: file.live_forks,
             webhook: non_empty(self.webhook).or(file.webhook),
+            alert: non_empty(self.alert).or(file.alert),
+            public_url: non_empty(self.public_url).or(file.public_url),
             log_json: self.log_json || file.log_json,
         }
     }

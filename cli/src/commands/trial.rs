@@ -24,7 +24,7 @@ pub(super) struct TrialOptions {
     pub(super) run: String,
     /// For a harness run: use this agent file in place of the recorded definition
     #[arg(long, value_name = "FILE", conflicts_with_all = ["command", "listen"])]
-    agent: Option<PathBuf>,
+    pub(super) agent: Option<PathBuf>,
     /// Do not seal the program, and let its tools really run without asking
     #[arg(long, short)]
     yes: bool,
@@ -155,23 +155,32 @@ impl TrialOptions {
         format!("to go on live from there: {}", words.join(" "))
     }
 
-    /// The verdict stands even if the new run cannot be kept.
-    fn keep(&self, workspace: &Workspace, trial: Trial) {
-        let place = if self.push {
+    fn place(&self) -> KeepIn<'_> {
+        if self.push {
             KeepIn::StoreOf(&self.run)
         } else {
             KeepIn::DataFolder
-        };
-        if let Err(error) = workspace.keep(trial.trace, place) {
+        }
+    }
+
+    /// Where new runs are stored, unless the user wants none.
+    pub(super) fn keep_in(&self) -> Option<KeepIn<'_>> {
+        (!self.no_store).then(|| self.place())
+    }
+
+    /// The verdict stands even if the new run cannot be kept.
+    fn keep(&self, workspace: &Workspace, trial: Trial) {
+        let report = trial.report.clone();
+        if let Err(error) = workspace.keep(trial, self.place()) {
             return tell(format!("warning: the new run was not stored: {error}"));
         }
 
         let original = if self.run == run_name::LAST {
-            trial.report.recorded.short()
+            report.recorded.short()
         } else {
             quoted(&self.run)
         };
-        let new_run = trial.report.run;
+        let new_run = report.run;
         tell(format!(
             "  stored as run {new_run}; compare with: backtrail diff {original} {}",
             new_run.short()

@@ -1,5 +1,7 @@
 //! What a test asks of the new run: its `expect` table.
 
+use std::str::FromStr;
+
 use backtrail_domain::{FindingKind, Json, Outcome, Summary};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
@@ -108,6 +110,20 @@ impl Expect {
             no_findings,
             ..Self::default()
         }
+    }
+}
+
+impl FromStr for Expect {
+    type Err = String;
+
+    /// Reads the keys of an `expect` table, on lines or within braces.
+    fn from_str(text: &str) -> Result<Self, String> {
+        let expect = if text.trim_start().starts_with('{') {
+            toml::de::ValueDeserializer::parse(text.trim()).and_then(Self::deserialize)
+        } else {
+            toml::from_str(text)
+        };
+        expect.map_err(|error| error.message().to_owned())
     }
 }
 

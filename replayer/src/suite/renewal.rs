@@ -11,7 +11,12 @@ use backtrail_domain::{Attributes, LogRecord, Origin, Span, SpanId, Trace, Value
 use regex::Regex;
 
 /// The attributes that tie a replay's spans to the recorded run.
-const REPLAY_MARKS: [&str; 3] = [names::LINK, names::REPLAYED, names::REPLAYED_CALLS];
+const REPLAY_MARKS: [&str; 4] = [
+    names::VERDICT,
+    names::LINK,
+    names::REPLAYED,
+    names::REPLAYED_CALLS,
+];
 const PLACEHOLDER_START: &str = "[REDACTED:";
 
 /// What each run of a program makes up anew: placeholders, ids and times.

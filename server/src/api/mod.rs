@@ -7,6 +7,7 @@ mod events;
 mod extract;
 mod notes;
 mod openapi;
+mod problems;
 mod replays;
 mod runs;
 mod steps;
@@ -33,6 +34,10 @@ pub(crate) fn routes(state: Arc<AppState>) -> Router {
         .routes(routes!(store::backup))
         .routes(routes!(events::events))
         .routes(routes!(runs::diff))
+        .routes(routes!(problems::list_problems))
+        .routes(routes!(problems::get_problem))
+        .routes(routes!(problems::set_status))
+        .routes(routes!(problems::compare_versions))
         .routes(routes!(runs::list_runs))
         .routes(routes!(runs::get_run, runs::delete_run))
         .routes(routes!(runs::export_run))

@@ -12,6 +12,11 @@ pub(super) enum Tool {
     Outline,
     ReadStep,
     Diff,
+    ListProblems,
+    ReadProblem,
+    StackTrace,
+    Commands,
+    Sql,
 }
 
 pub(super) fn tool_list() -> Json {
@@ -27,6 +32,7 @@ impl Tool {
                 "type": "object",
                 "properties": self.parameters(),
                 "required": self.required_parameters(),
+                "additionalProperties": false,
             },
             "annotations": {"readOnlyHint": true},
         })
@@ -41,25 +47,41 @@ impl Tool {
             Self::Outline => "A run's outcome and findings, and one line for each step.",
             Self::ReadStep => "One step whole, then what the model saw there, a page at a time.",
             Self::Diff => "Where two runs first part, and what changed.",
+            Self::ListProblems => {
+                "What goes wrong, grouped by cause, most runs first. Set since to 24h for last night's."
+            }
+            Self::ReadProblem => {
+                "One problem: the versions and users that it hit, its stack frames and its newest runs."
+            }
+            Self::StackTrace => {
+                "The whole stack traces that a run recorded, the one that ended it first."
+            }
+            Self::Commands => {
+                "The shell commands that replay a run, make a regression test of it, and find the step to blame."
+            }
+            Self::Sql => {
+                "One SELECT over the tables runs, findings, steps and spans. DESCRIBE runs lists a table's columns."
+            }
         }
     }
 
-    fn parameters(self) -> Json {
+    pub(super) fn parameters(self) -> Json {
         let run = text("A run's id, a prefix of it, or last");
         let offset = number("Where the last page ended");
         let cursor = text("From the last page");
 
         match self {
-            Self::ListRuns => json!({
-                "outcome": text("ok, error, turn_cap, waiting, uncertain, running or incomplete"),
-                "finding": text(
-                    "any for runs in which something was found wrong, stall for loops, or one kind"
-                ),
-                "agent": text("An agent's name"),
-                "since": text("An age such as 24h"),
-                "cursor": cursor,
-            }),
-            Self::Search => json!({"text": text("In any case"), "cursor": cursor}),
+            Self::ListRuns => with_filters(
+                json!({"text": text("Text that the run holds, in any case"), "cursor": cursor}),
+            ),
+            Self::Search => with_filters(json!({"text": text("In any case"), "cursor": cursor})),
+            Self::ListProblems => with_filters(
+                json!({"status": text("open, regressed, resolved, muted, unresolved or all")}),
+            ),
+            Self::ReadProblem => json!({"problem": text("Its id")}),
+            Self::StackTrace => json!({"run": run, "offset": offset}),
+            Self::Commands => json!({"run": run}),
+            Self::Sql => with_filters(json!({"sql": text("The query"), "offset": offset})),
             Self::Outline => json!({"run": run, "from_step": number("From 1")}),
             Self::ReadStep => json!({"run": run, "step": number("From 1"), "offset": offset}),
             Self::Diff => json!({"a": run, "b": run, "offset": offset}),
@@ -68,13 +90,47 @@ impl Tool {
 
     fn required_parameters(self) -> &'static [&'static str] {
         match self {
-            Self::ListRuns => &[],
+            Self::ListRuns | Self::ListProblems => &[],
+            Self::ReadProblem => &["problem"],
+            Self::Sql => &["sql"],
             Self::Search => &["text"],
-            Self::Outline => &["run"],
+            Self::Outline | Self::StackTrace | Self::Commands => &["run"],
             Self::ReadStep => &["run", "step"],
             Self::Diff => &["a", "b"],
         }
     }
+}
+
+/// The filters on runs, by their names in the API, each with its description.
+pub(super) const FILTERS: [(&str, &str); 15] = [
+    (
+        "outcome",
+        "ok, error, turn_cap, waiting, uncertain, running or incomplete",
+    ),
+    (
+        "finding",
+        "any for runs in which something was found wrong, stall for loops, or one kind, such as crash",
+    ),
+    ("problem", "A problem's id"),
+    ("agent", "An agent's name"),
+    ("model", "A model's name"),
+    ("tool", "A tool that was called"),
+    ("service", "The service.name"),
+    ("version", "The agent's version"),
+    ("environment", "Such as production"),
+    ("user_id", "The user whom it served"),
+    ("conversation", "A conversation's id"),
+    ("attribute", "KEY=VALUE on some span or resource"),
+    ("origin", "original, replay or fork"),
+    ("since", "An age such as 24h, a date or an RFC 3339 time"),
+    ("until", "As since"),
+];
+
+fn with_filters(mut parameters: Json) -> Json {
+    for (name, description) in FILTERS {
+        parameters[name] = text(description);
+    }
+    parameters
 }
 
 fn text(description: &str) -> Json {

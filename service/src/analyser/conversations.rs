@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use backtrail_analysis::{Thresholds, repeated_across};
-use backtrail_domain::{Finding, RunQuery, Summary, TraceId};
+use backtrail_domain::{Facet, Finding, RunQuery, Summary, TraceId};
 use backtrail_store::{Analysed, Result, Store};
 
 /// Only this many of a conversation's newest runs are compared.
@@ -26,12 +26,11 @@ pub(super) fn add_repeated_effects(
 
     let mut outdated = Vec::new();
     for conversation in conversations {
-        let mut query = RunQuery::newest(MAX_RUNS_COMPARED);
-        query.conversation = Some(conversation);
+        let query = RunQuery::newest(MAX_RUNS_COMPARED).with(Facet::Conversation, &conversation);
         let fresh = runs
             .iter_mut()
             .map(|run| &mut run.summary)
-            .filter(|run| run.conversation_id == query.conversation)
+            .filter(|run| run.conversation_id.as_ref() == Some(&conversation))
             .collect();
         outdated.extend(compare(fresh, store.runs(&query)?.runs, thresholds));
     }

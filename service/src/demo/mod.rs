@@ -1,7 +1,9 @@
-//! Example runs, made on the spot by the real harness with a scripted model.
+//! Example runs, made on the spot by the real harness with a scripted model, and a made-up day of
+//! another agent, which has a bad release.
 
 mod desk;
 mod model;
+mod release;
 
 use std::sync::Arc;
 
@@ -9,6 +11,7 @@ use backtrail_domain::{Message, Role, TraceId};
 use backtrail_harness_lite::{Agent, HarnessError, Model, Provider, RunState, Start};
 
 use crate::cancellation::Cancellation;
+use crate::clock::now_ns;
 use crate::error::Error;
 use crate::operator::Operator;
 use crate::replay::Fork;
@@ -33,6 +36,8 @@ impl Operator for DemoOperator {
 
 /// Fills a service that has the [`DemoOperator`], and returns the run that stalled.
 pub fn make_runs(service: &Service) -> Result<TraceId, Error> {
+    service.runs.ingest(release::a_day_of_runs(now_ns()))?;
+
     let agent = desk::agent();
     let run = |task: &str| service.harness.run(&agent, Start::new(task));
 

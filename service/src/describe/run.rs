@@ -26,7 +26,10 @@ pub fn run_table(runs: &[Summary]) -> String {
 fn run_row(run: &Summary) -> Vec<String> {
     let mut agent = text::excerpt(&run.name, 24);
     if let Some(link) = &run.parent {
-        agent += &format!(" ({})", link.kind.as_str());
+        agent += &format!(
+            " ({})",
+            run.verdict.as_deref().unwrap_or(link.kind.as_str())
+        );
     }
     let mut kinds: Vec<_> = run
         .findings
@@ -62,6 +65,16 @@ pub fn facts(run: &Summary) -> Vec<Fact> {
     }
     if let Some(link) = &run.parent {
         add("Origin", &origin(link));
+    }
+    for (label, value) in [
+        ("Verdict", &run.verdict),
+        ("Version", &run.version),
+        ("Where", &run.environment),
+        ("User", &run.user_id),
+    ] {
+        if let Some(value) = value {
+            add(label, value);
+        }
     }
     if let Some(task) = &run.task {
         add("Task", task);
@@ -152,7 +165,17 @@ pub fn test_command(run: &Summary, name: &str) -> String {
     format!("backtrail test tests/agent --add {name} {driver}")
 }
 
-fn how_to_replay(run: &Summary) -> String {
+/// The command that looks for the step to blame in a run, which goes by `name`.
+pub fn blame_command(run: &Summary, name: &str) -> String {
+    let program = if run.replay.needs_program {
+        " --sealed -- YOUR_COMMAND"
+    } else {
+        ""
+    };
+    format!("backtrail blame {name}{program}")
+}
+
+pub(super) fn how_to_replay(run: &Summary) -> String {
     let id = run.trace_id.short();
     if let Some(missing) = &run.replay.missing {
         let hint = run.replay.hint.as_deref().unwrap_or_default();
@@ -175,6 +198,7 @@ pub fn finding(finding: &Finding) -> String {
 
     let mut details = match finding.onset {
         Some(onset) if finding.steps.len() > 1 => format!("Began at step {onset} (steps {steps})"),
+        _ if finding.steps.is_empty() => "Before any step".to_owned(),
         _ => format!("At step {steps}"),
     };
     if finding.wasted_tokens > 0 || finding.wasted_ms > 0 {
@@ -185,6 +209,14 @@ pub fn finding(finding: &Finding) -> String {
             duration(finding.wasted_ms)
         );
     }
+    for frame in finding
+        .exception
+        .iter()
+        .flat_map(|exception| &exception.frames)
+    {
+        details += &format!("\n      at {frame}");
+    }
+
     format!(
         "{}: {}\n    {details}",
         finding.kind.as_str(),

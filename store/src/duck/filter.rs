@@ -2,10 +2,42 @@
 //!
 //! The filters on content (`text` and `attribute`) need the blocks, so `scan` applies those.
 
-use backtrail_domain::RunQuery;
+use backtrail_domain::{Facet, Label, RunQuery};
 use duckdb::{Params, params_from_iter};
 
 use super::name_list;
+use super::sql::id_in;
+
+/// Where the `runs` table has a facet's names.
+pub(super) enum Column {
+    /// An expression that gives one name, or null.
+    Single(&'static str),
+    /// See [`name_list`].
+    List(&'static str),
+}
+
+impl Column {
+    pub(super) fn of(facet: Facet) -> Self {
+        match facet {
+            Facet::Outcome => Self::Single("outcome"),
+            Facet::Finding => Self::List("findings"),
+            Facet::Problem => Self::List("problems"),
+            Facet::Failure => Self::Single("failure"),
+            Facet::Agent => Self::List("agents"),
+            Facet::Model => Self::List("models"),
+            Facet::Tool => Self::List("tools"),
+            Facet::FailedTool => Self::List("failed_tools"),
+            Facet::Service => Self::Single("service"),
+            Facet::Version => Self::Single("agent_version"),
+            Facet::Environment => Self::Single("environment"),
+            Facet::UserId => Self::Single("user_id"),
+            Facet::Conversation => Self::Single("conversation"),
+            Facet::Origin => Self::Single(
+                "CASE WHEN parent IS NULL THEN 'original' WHEN is_replay THEN 'replay' ELSE 'fork' END",
+            ),
+        }
+    }
+}
 
 pub(super) struct RunFilter {
     clauses: Vec<String>,
@@ -19,17 +51,22 @@ impl RunFilter {
             parameters: Vec::new(),
         };
 
-        filter.require_equal("outcome", query.outcome.map(|outcome| outcome.as_str()));
-        filter.require_listed("findings", query.finding.map(|kind| kind.as_str()));
-        filter.require_listed("agents", query.agent.as_deref());
-        filter.require_listed("models", query.model.as_deref());
-        filter.require_listed("tools", query.tool.as_deref());
-        filter.require_listed("failed_tools", query.failed_tool.as_deref());
-        filter.require_equal("service", query.service.as_deref());
-        filter.require_equal("conversation", query.conversation.as_deref());
-        filter.require_equal("failure", query.failure.as_deref());
-        filter.require_equal("parent", query.parent.map(|id| id.to_string()).as_deref());
-
+        for (facet, names) in &query.facets {
+            filter.require_any_name(&Column::of(*facet), names);
+        }
+        if let Some(parent) = query.parent {
+            filter.require(format!("parent = '{parent}'"));
+        }
+        if let Some(ids) = &query.ids {
+            filter.require(id_in(ids));
+        }
+        if !query.labels.is_empty() {
+            let conditions: Vec<_> = query.labels.iter().map(|label| has_label(*label)).collect();
+            filter.require(format!(
+                "id IN (SELECT id FROM labels WHERE {})",
+                conditions.join(" OR ")
+            ));
+        }
         if !query.all_traces {
             filter.require("is_agent_run");
         }
@@ -69,17 +106,36 @@ impl RunFilter {
         self.clauses.push(clause.into());
     }
 
-    fn require_equal(&mut self, column: &str, value: Option<&str>) {
-        if let Some(value) = value {
-            self.require(format!("{column} = ?"));
-            self.parameters.push(value.to_owned());
+    fn require_any_name(&mut self, column: &Column, names: &[String]) {
+        let mut choices = vec!["false".to_owned()];
+        for name in names {
+            match column {
+                Column::Single(column) if name.is_empty() => {
+                    choices.push(format!("({column}) IS NULL"))
+                }
+                Column::List(column) if name.is_empty() => {
+                    choices.push(format!("strlen({column}) <= 1"))
+                }
+                Column::Single(column) => {
+                    choices.push(format!("({column}) = ?"));
+                    self.parameters.push(name.clone());
+                }
+                Column::List(column) => {
+                    choices.push(format!("contains({column}, ?)"));
+                    self.parameters.push(name_list::join([name]));
+                }
+            }
         }
+        self.require(format!("({})", choices.join(" OR ")));
     }
+}
 
-    fn require_listed(&mut self, column: &str, name: Option<&str>) {
-        if let Some(name) = name {
-            self.require(format!("contains({column}, ?)"));
-            self.parameters.push(name_list::join([name]));
-        }
+/// A condition on the `labels` table. A note is JSON, in which its text's own quotes are escaped.
+fn has_label(label: Label) -> &'static str {
+    match label {
+        Label::Pinned => "kind = 'pin'",
+        Label::Noted => r#"(kind = 'note' AND NOT contains(value, '"text":""'))"#,
+        Label::Good => r#"(kind = 'note' AND contains(value, '"mark":"good"'))"#,
+        Label::Bad => r#"(kind = 'note' AND contains(value, '"mark":"bad"'))"#,
     }
 }

@@ -6,7 +6,7 @@ use duckdb::Connection;
 const FIRST_SCRIPTED: u32 = 2;
 
 /// The script that leads to each format from that one on. Released ones never change.
-const MIGRATIONS: [&str; 1] = [include_str!("schema.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("schema.sql"), include_str!("problems.sql")];
 
 pub(super) const LATEST: u32 = FIRST_SCRIPTED + MIGRATIONS.len() as u32 - 1;
 

@@ -1,4 +1,4 @@
-//! The DuckDB back end. `schema.sql` describes its tables.
+//! The DuckDB back end. `schema.sql` and `problems.sql` describe its tables.
 //!
 //! A trace has an *id*, which its sender chose, and a *key*, which the store gives it. Keys and the
 //! numbers of blocks both come from the clock and only rise. The store's *version* is the number of
@@ -11,17 +11,21 @@
 //! in the order of their commits. Locks are taken in the order: upkeep, writer, database, any other.
 
 mod block_table;
+mod call_totals;
 mod commit_queue;
 mod database;
+mod entries;
 mod file;
 mod filter;
 mod format;
+mod groups;
 mod handle;
 mod id_filter;
 mod labels;
 mod listing;
 mod name_list;
 mod notes;
+mod outbox;
 mod outlines;
 mod overview;
 mod page;
@@ -34,6 +38,7 @@ mod room;
 mod runs;
 mod scan;
 mod shared;
+mod sightings;
 mod sole_analyser;
 mod sql;
 mod store;

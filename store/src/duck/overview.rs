@@ -1,46 +1,32 @@
 //! Adds runs up: in all, by period of time, and by the names that they have.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use backtrail_domain::{Overview, RunQuery, Tally, is_clock_time};
+use backtrail_domain::{Overview, RunQuery, Tally, bucket_width_ms};
 use duckdb::{Connection, Row};
 
 use super::filter::RunFilter;
-use super::name_list;
 use super::sql::select;
+use super::{call_totals, name_list};
 use crate::error::{OrFailed, Result};
 
 /// The first columns of a query, as [`read_tally`] expects them. An unknown cost is negative.
-const TALLY_COLUMNS: &str = "
+pub(super) const TALLY_COLUMNS: &str = "
     count(*),
     count(*) FILTER (outcome = 'error'),
     count(*) FILTER (stalled),
     count(*) FILTER (outcome = 'turn_cap'),
     coalesce(sum(greatest(cost_nano_usd, 0)::DOUBLE), 0) / 1e9,
-    count(*) FILTER (cost_nano_usd < 0)";
-const TALLY_COLUMN_COUNT: usize = 6;
+    count(*) FILTER (cost_nano_usd < 0),
+    count(*) FILTER (strlen(findings) > 1),
+    coalesce(sum(turns), 0)::BIGINT,
+    coalesce(sum(stall_nano_usd::DOUBLE), 0) / 1e9";
+pub(super) const TALLY_COLUMN_COUNT: usize = 9;
 
 /// The median and the 95th percentile. Asked for as one list, they need only one sort.
 const QUANTILES: &str = "quantile_disc(duration_ms, [0.5, 0.95])";
 
-const MINUTE_MS: u64 = 60_000;
-const HOUR_MS: u64 = 60 * MINUTE_MS;
-const DAY_MS: u64 = 24 * HOUR_MS;
-const ROUND_BUCKET_WIDTHS_MS: [u64; 9] = [
-    MINUTE_MS,
-    5 * MINUTE_MS,
-    15 * MINUTE_MS,
-    HOUR_MS,
-    3 * HOUR_MS,
-    12 * HOUR_MS,
-    DAY_MS,
-    7 * DAY_MS,
-    30 * DAY_MS,
-];
-
-const MAX_BUCKETS: u64 = 60;
-const MAX_RANKED_NAMES: usize = 12;
+const DAY_MS: u64 = 24 * 3_600_000;
 
 pub(super) fn load(connection: &Connection, query: &RunQuery) -> Result<Overview> {
     let filter = RunFilter::new(query);
@@ -52,21 +38,15 @@ pub(super) fn load(connection: &Connection, query: &RunQuery) -> Result<Overview
 
     overview.total.median_ms = spread.median_ms;
     overview.total.p95_ms = spread.p95_ms;
-    for (_, tally) in &overview.buckets {
-        overview.total.add(tally);
-    }
-    // Runs from files with no times count in the total, and have no place on the time axis.
-    overview
-        .buckets
-        .retain(|(start_ms, _)| is_clock_time(*start_ms));
-
     let names = load_name_tallies(connection, &filter)?;
-    overview.agents = names.agents.commonest();
-    overview.models = names.models.commonest();
-    overview.tools = names.tools.commonest();
-    overview.failed_tools = names.failed_tools.commonest();
-    overview.failures = names.failures.commonest();
-    Ok(overview)
+    overview.agents = names.agents.into_list();
+    overview.models = names.models.into_list();
+    overview.tools = names.tools.into_list();
+    overview.failed_tools = names.failed_tools.into_list();
+    overview.failures = names.failures.into_list();
+    overview.model_calls = call_totals::load(connection, &filter, "model_calls")?;
+    overview.tool_calls = call_totals::load(connection, &filter, "tool_calls")?;
+    Ok(crate::overview::finish(overview))
 }
 
 /// What cannot be added up from the buckets.
@@ -94,17 +74,6 @@ fn load_spread(connection: &Connection, filter: &RunFilter) -> Result<Spread> {
         })
     });
     spread.or_failed()
-}
-
-/// The narrowest round width that needs no more than [`MAX_BUCKETS`], or else one that just fits.
-fn bucket_width_ms(range_ms: u64) -> u64 {
-    // Buckets start at multiples of their width, so the range may begin and end within one.
-    const MAX_WHOLE_BUCKETS: u64 = MAX_BUCKETS - 2;
-
-    ROUND_BUCKET_WIDTHS_MS
-        .into_iter()
-        .find(|width_ms| range_ms / width_ms <= MAX_WHOLE_BUCKETS)
-        .unwrap_or(range_ms / MAX_WHOLE_BUCKETS)
 }
 
 /// The start and the tally of each bucket that has runs, oldest first.
@@ -169,16 +138,12 @@ impl TallyByName {
         }
     }
 
-    /// The names with the most runs. Ties stay in the order of their names.
-    fn commonest(self) -> Vec<(String, Tally)> {
-        let mut ranked: Vec<_> = self.0.into_iter().collect();
-        ranked.sort_by_key(|(_, tally)| Reverse(tally.runs));
-        ranked.truncate(MAX_RANKED_NAMES);
-        ranked
+    fn into_list(self) -> Vec<(String, Tally)> {
+        self.0.into_iter().collect()
     }
 }
 
-fn read_tally(row: &Row) -> duckdb::Result<Tally> {
+pub(super) fn read_tally(row: &Row) -> duckdb::Result<Tally> {
     let mut tally = Tally::default();
     tally.runs = row.get(0)?;
     tally.errors = row.get(1)?;
@@ -186,5 +151,8 @@ fn read_tally(row: &Row) -> duckdb::Result<Tally> {
     tally.cap_hits = row.get(3)?;
     tally.cost_usd = row.get(4)?;
     tally.unpriced = row.get(5)?;
+    tally.flagged = row.get(6)?;
+    tally.turns = row.get(7)?;
+    tally.stall_cost_usd = row.get(8)?;
     Ok(tally)
 }

@@ -127,6 +127,8 @@ fn catch_up(connection: &Connection, copy: &Path, changed_keys: &[u64]) -> Resul
                 }
             }
             replace_rows("labels", "true")?;
+            replace_rows("entries", "true")?;
+            replace_rows("outbox", "true")?;
             replace_rows("deleted", "NOT is_swept")?;
             execute(
                 connection,

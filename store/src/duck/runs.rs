@@ -2,16 +2,17 @@
 
 use std::ops::RangeInclusive;
 
-use backtrail_domain::{LinkKind, Stats, Summary, TraceId};
+use backtrail_domain::{Facet, LinkKind, Stats, Summary, TraceId};
 use duckdb::{Appender, Connection, params};
 
 use super::placements::Keys;
 use super::sql::{execute, id_in, in_transaction, key_in, select, select_ids, stored_id};
-use super::{name_list, outlines};
+use super::{call_totals, name_list, outlines};
 use crate::compression::{compress_summary, decompress_summary};
 use crate::contract::Analysed;
 use crate::engine::saturating_i64;
 use crate::error::{OrFailed, Result, StoreError};
+use crate::money::{nano_usd, stall_nano_usd};
 
 /// In `cost_nano_usd`. It sorts below every known cost.
 const UNKNOWN_COST: i64 = -1;
@@ -77,8 +78,12 @@ fn append_row(
     let run = &compressed.run.summary;
     let parent = run.parent.as_ref();
     let is_replay = parent.is_some_and(|link| link.kind == LinkKind::Replay);
-    let cost_nano_usd = run.cost_usd.map(|usd| (usd * 1e9).round() as i64);
-    let finding_kinds = run.findings.iter().map(|finding| finding.kind.as_str());
+    let cost_nano_usd = run.cost_usd.map(nano_usd);
+    let names = |facet: Facet| name_list::join(facet.names_of(run));
+    let causes = run.causes();
+    let wastes = causes
+        .iter()
+        .map(|cause| nano_usd(cause.wasted_usd).to_string());
 
     appender.append_row(params![
         key,
@@ -101,23 +106,22 @@ fn append_row(
         parent.map(|link| link.trace_id.to_string()),
         is_replay,
         run.failure(),
-        name_list::join(finding_kinds),
-        name_list::join(agent_names(run)),
-        name_list::join(&run.models),
-        name_list::join(&run.tools),
-        name_list::join(&run.failed_tools),
+        names(Facet::Finding),
+        names(Facet::Agent),
+        names(Facet::Model),
+        names(Facet::Tool),
+        names(Facet::FailedTool),
         compressed.summary,
         compressed.run.weight_bytes,
+        run.version,
+        run.environment,
+        run.user_id,
+        stall_nano_usd(run),
+        name_list::join(causes.iter().map(|cause| &cause.problem_id)),
+        name_list::join(wastes),
+        call_totals::to_list(&run.calls_by_model),
+        call_totals::to_list(&run.calls_by_tool),
     ])
-}
-
-/// The names that the `agent` filter finds a run by: those of its agents, and its own.
-fn agent_names(run: &Summary) -> Vec<&String> {
-    let mut names: Vec<_> = run.agents.iter().collect();
-    if !run.agents.contains(&run.name) {
-        names.push(&run.name);
-    }
-    names
 }
 
 pub(super) fn summary(connection: &Connection, id: TraceId) -> Result<Option<Summary>> {

@@ -1,14 +1,20 @@
 //! Implements [`Read`] and [`Write`]: picks the lock and the statements for each call.
 
+use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use backtrail_domain::{Note, Overview, Page, RunQuery, Stats, Summary, Trace, TraceId};
+use backtrail_domain::{
+    Facet, Group, GroupOrder, Note, Overview, Page, RunQuery, Sightings, Stats, Summary, Trace,
+    TraceId, TrendPoint,
+};
 use duckdb::Connection;
 use foldhash::HashSet;
 use parking_lot::Mutex;
 
 use super::commit_queue::CommitQueue;
+use super::filter::RunFilter;
 use super::handle::Handle;
 use super::labels::{self, LabelKind};
 use super::listing::{self, MAX_LIMIT};
@@ -16,11 +22,16 @@ use super::placements::Keys;
 use super::runs::CompressedRun;
 use super::shared::Shared;
 use super::sole_analyser::SoleAnalyser;
-use super::sql::execute;
+use super::sql::{execute, key_in};
 use super::upgrade::UpgradeProgress;
-use super::{file, notes, outlines, overview, page, retention, rewrite, runs, sweep};
+use super::{
+    entries, file, groups, notes, outbox, outlines, overview, page, retention, rewrite, runs,
+    sightings, sweep,
+};
 use crate::codec::{KnownCuts, PreparedTrace};
-use crate::contract::{Analysed, Change, ListedRun, NoteSubject, Read, Tail, Write};
+use crate::contract::{
+    Analysed, Change, Channel, ListedRun, NoteSubject, Post, Read, Shelf, Tail, Write,
+};
 use crate::error::{Result, StoreError};
 use crate::outline::Section;
 
@@ -98,6 +109,15 @@ impl DuckStore {
         self.shared.records.placements.keys(connection, ids)
     }
 
+    /// All of a query's filters as one condition, for which those on content are applied first.
+    fn whole_filter(&self, query: &RunQuery) -> Result<RunFilter> {
+        let mut filter = RunFilter::new(query);
+        if query.asks_about_content() {
+            filter.require(key_in(&listing::keys_of(&self.select(query)?)));
+        }
+        Ok(filter)
+    }
+
     /// Returns the ids that it deleted, once each and in the order given.
     fn delete_traces(&self, ids: &[TraceId], pins: Pins) -> Result<Vec<TraceId>> {
         let mut deleted = Vec::new();
@@ -123,6 +143,10 @@ impl DuckStore {
             writer.note_changed(&keys);
             placements.file(connection)?;
             retention::delete(connection, &keys)?;
+            // A run that merely expired is still announced.
+            if pins == Pins::Ignored {
+                outbox::remove_about(connection, ids)?;
+            }
 
             placements.forget(&keys.values().copied().collect::<HashSet<_>>());
             for id in keys.keys() {
@@ -180,6 +204,40 @@ impl Read for DuckStore {
 
     fn overview(&self, query: &RunQuery) -> Result<Overview> {
         self.read(|connection| overview::load(connection, query))
+    }
+
+    fn count(&self, query: &RunQuery) -> Result<u64> {
+        let filter = self.whole_filter(query)?;
+        self.read(|connection| groups::count(connection, &filter))
+    }
+
+    fn groups(
+        &self,
+        query: &RunQuery,
+        facet: Facet,
+        order: GroupOrder,
+        window: Range<usize>,
+    ) -> Result<Vec<Group>> {
+        let filter = self.whole_filter(query)?;
+        self.read(|connection| groups::load(connection, &filter, facet, order, window))
+    }
+
+    fn sightings(&self, query: &RunQuery) -> Result<Vec<Sightings>> {
+        let filter = self.whole_filter(query)?;
+        self.read(|connection| sightings::load(connection, &filter))
+    }
+
+    fn trends(&self, query: &RunQuery, bucket_ms: u64) -> Result<Vec<TrendPoint>> {
+        let filter = self.whole_filter(query)?;
+        self.read(|connection| sightings::trends(connection, &filter, bucket_ms))
+    }
+
+    fn entries(&self, shelf: Shelf) -> Result<BTreeMap<String, String>> {
+        self.read(|connection| entries::load(connection, shelf))
+    }
+
+    fn outbox(&self, channel: Channel, limit: usize) -> Result<Vec<Post>> {
+        self.read(|connection| outbox::oldest(connection, channel, limit))
     }
 
     fn analysed_through(&self) -> Result<u64> {
@@ -289,15 +347,24 @@ impl Write for DuckStore {
         })
     }
 
-    fn claim(&self, id: TraceId, action: &str) -> Result<bool> {
-        self.write(|connection| {
-            let claims = labels::values(connection, id, LabelKind::Claim)?;
-            if claims.iter().any(|claim| claim == action) {
-                return Ok(false);
-            }
-            labels::set(connection, id, LabelKind::Claim, action, action)?;
-            Ok(true)
-        })
+    fn set_entry(&self, shelf: Shelf, name: &str, value: Option<&str>) -> Result<()> {
+        self.write(|connection| entries::set(connection, shelf, name, value))
+    }
+
+    fn enqueue(&self, channel: Channel, posts: &[Post]) -> Result<()> {
+        // Most posts are offered again and again, and ingestion need not wait to learn that.
+        if posts.is_empty()
+            || self
+                .read(|connection| outbox::unclaimed(connection, posts))?
+                .is_empty()
+        {
+            return Ok(());
+        }
+        self.write(|connection| outbox::add(connection, channel, posts))
+    }
+
+    fn mark_delivered(&self, _channel: Channel, posts: &[Post]) -> Result<()> {
+        self.write(|connection| outbox::remove(connection, posts))
     }
 
     fn delete(&self, ids: &[TraceId]) -> Result<()> {

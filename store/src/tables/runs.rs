@@ -1,6 +1,6 @@
 //! The `runs` and `findings` tables, which come from the summaries.
 
-use backtrail_domain::Summary;
+use backtrail_domain::{Cause, Summary};
 use serde_json::json;
 
 use super::column::Cell::{Boolean, Count, Double, Text, Timestamp, Written};
@@ -55,6 +55,9 @@ impl Table for Runs {
             "link",
             Text(|run, _| Some(run.parent.as_ref()?.kind.as_str())),
         ),
+        ("version", Text(|run, _| run.version.as_deref())),
+        ("environment", Text(|run, _| run.environment.as_deref())),
+        ("user_id", Text(|run, _| run.user_id.as_deref())),
     ];
 
     type Run = Summary;
@@ -109,6 +112,8 @@ impl Table for Findings {
             "wasted_ms",
             Count(|run, row| Some(run.findings[row].wasted_ms)),
         ),
+        ("problem_id", Written(problem_id)),
+        ("tool", Text(|run, row| run.findings[row].tool.as_deref())),
     ];
 
     type Run = Summary;
@@ -132,4 +137,11 @@ impl Table for Findings {
 
 fn start_unix_us(run: &Summary) -> i64 {
     (run.start_unix_ms.saturating_mul(1_000_000) / 1000) as i64
+}
+
+/// A replay or a fork belongs to no problem.
+fn problem_id(run: &Summary, row: usize) -> Option<String> {
+    run.parent
+        .is_none()
+        .then(|| Cause::of(run, &run.findings[row]).problem_id)
 }

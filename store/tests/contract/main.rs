@@ -2,7 +2,9 @@
 
 mod compaction;
 mod file;
+mod groups;
 mod notes;
+mod outbox;
 mod random;
 mod records;
 mod retention;

@@ -3,7 +3,9 @@
 use backtrail_domain::{SpanId, StepId};
 use backtrail_store::NoteSubject;
 
-use crate::support::{add_run, each_back_end, id, note};
+use backtrail_store::Channel;
+
+use crate::support::{add_run, each_back_end, id, note, post};
 
 #[test]
 fn each_subject_has_one_note_until_an_empty_one_removes_it() {
@@ -46,7 +48,9 @@ fn only_traces_with_numbered_notes_are_listed_as_such() {
             store.annotate(id("lasting"), &subject, &note("a")).unwrap();
         }
         store.pin(id("lasting"), true).unwrap();
-        store.claim(id("lasting"), "7").unwrap();
+        store
+            .enqueue(Channel::Webhook, &[post("lasting", "7")])
+            .unwrap();
 
         let numbered = [1, 10].map(NoteSubject::StepNumber);
         for subject in &numbered {

@@ -38,18 +38,6 @@ fn deletion_spares_pins_and_what_other_runs_share() {
     });
 }
 
-#[test]
-fn a_claim_is_granted_once_and_does_not_keep_its_trace() {
-    each_back_end(|store| {
-        add_run(store, "a");
-        assert!(store.claim(id("a"), "told").unwrap());
-        assert!(!store.claim(id("a"), "told").unwrap());
-        assert!(store.claim(id("a"), "told again").unwrap());
-
-        assert_eq!(store.delete_unpinned(&[id("a")]).unwrap(), [id("a")]);
-    });
-}
-
 /// This is why retention must not use `delete`: a pin made since `expired` would be lost.
 #[test]
 fn plain_deletion_removes_a_trace_that_was_pinned_after_it_expired() {

@@ -1,6 +1,6 @@
 //! Listing and adding up the summaries of runs.
 
-use backtrail_domain::{Outcome, RunQuery, SortKey};
+use backtrail_domain::{Facet, Outcome, RunQuery, SortKey};
 use backtrail_store::Store;
 
 use crate::support::{
@@ -51,9 +51,17 @@ fn runs_are_filtered() {
     each_back_end(|store| {
         add_sample_runs(store);
 
-        let by_tool = list(store, |query| query.tool = Some(format!("tool {QUOTED}")));
+        let by_tool = list(store, |query| {
+            query
+                .facets
+                .insert(Facet::Tool, vec![format!("tool {QUOTED}")]);
+        });
         assert_eq!(by_tool, [QUOTED]);
-        let failed = list(store, |query| query.outcome = Some(Outcome::Error));
+        let failed = list(store, |query| {
+            query
+                .facets
+                .insert(Facet::Outcome, vec!["error".to_owned()]);
+        });
         assert_eq!(failed, ["a"]);
         let with_other_traces = list(store, |query| query.all_traces = true);
         assert_eq!(with_other_traces, [QUOTED, "b", "a", "plain"]);

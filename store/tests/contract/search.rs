@@ -27,7 +27,7 @@ fn search_finds_text_in_any_case_script_or_escaping() {
 
         let with_tries = |value: &str| {
             let attribute = ("tries".to_owned(), value.to_owned());
-            list(store, |query| query.attribute = Some(attribute))
+            list(store, |query| query.attributes = vec![attribute])
         };
         assert_eq!(with_tries("3"), ["escaped", "plain"]);
         assert!(with_tries("4").is_empty());
@@ -96,7 +96,7 @@ fn an_attribute_is_found_by_how_its_value_reads_whatever_its_type() {
             for key in ["own", "host"] {
                 let attribute = (key.to_owned(), (*written).to_owned());
                 assert_eq!(
-                    list(store, |query| query.attribute = Some(attribute)),
+                    list(store, |query| query.attributes = vec![attribute]),
                     [*written]
                 );
             }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use backtrail_domain::{Note, Origin, RunQuery, Span, SpanId, Summary, Trace, TraceId};
-use backtrail_store::{Analysed, DuckStore, Store};
+use backtrail_store::{Analysed, DuckStore, Post, Store};
 
 /// The analyser that saves the tests' runs.
 pub(crate) const ANALYSER: &str = "one";
@@ -69,17 +69,16 @@ pub(crate) fn add_run(store: &dyn Store, name: &str) {
 }
 
 pub(crate) fn add_run_with_content(store: &dyn Store, name: &str, content: &str) {
-    store_run(store, content, summary(name));
+    store_run(store, name, content, summary(name));
 }
 
 pub(crate) fn add_run_with_summary(store: &dyn Store, name: &str, edit: impl FnOnce(&mut Summary)) {
     let mut summary = summary(name);
     edit(&mut summary);
-    store_run(store, "", summary);
+    store_run(store, name, "", summary);
 }
 
-fn store_run(store: &dyn Store, content: &str, summary: Summary) {
-    let name = &summary.name;
+pub(crate) fn store_run(store: &dyn Store, name: &str, content: &str, summary: Summary) {
     let span = span(name, 0).with("content", content).with("tries", 3);
     append(store, trace(name, vec![span]));
 
@@ -106,4 +105,12 @@ pub(crate) fn search(store: &dyn Store, text: &str) -> Vec<String> {
 
 pub(crate) fn count_outdated(store: &dyn Store, analyser: &str) -> usize {
     store.outdated(analyser, 0, 9).unwrap().len()
+}
+
+pub(crate) fn post(trace_name: &str, name: &str) -> Post {
+    Post {
+        about: id(trace_name),
+        name: name.to_owned(),
+        body: format!("body of {name}"),
+    }
 }

@@ -1,94 +1,67 @@
 //! The list of conversations, and the runs of one conversation as a thread.
 
-use std::cmp::Reverse;
-use std::collections::HashMap;
-
 use axum::response::Response;
-use backtrail_domain::{Finding, Outcome, RunQuery, Summary, text};
+use backtrail_domain::{Facet, Finding, Message, RunQuery, Summary, text};
+use backtrail_service::browse::Conversation;
 use backtrail_service::{Error, Result, Service};
 use leptos::prelude::*;
 
 use crate::params::Params;
 use crate::parts::content::Clip;
 use crate::parts::elements::{button_link, empty_state, list};
+use crate::parts::forms;
 use crate::parts::labels::{self, Tone};
 use crate::parts::layout::{self, Section};
 use crate::urls;
 
-const RUNS_PER_PAGE: usize = 500;
-const MAX_BUBBLE_CHARS: usize = 2000;
+const PER_PAGE: usize = 50;
+const MAX_BUBBLE_CHARS: usize = 20_000;
+/// A larger run is not read just for the rest of its task.
+const MAX_SPANS_READ: usize = 2000;
 
 pub(super) fn page(service: &Service, params: &Params) -> Result<Response> {
-    let conversation_id = params.get("id");
-
-    let mut query = RunQuery::newest(RUNS_PER_PAGE);
-    query.conversation = conversation_id.map(str::to_owned);
-    query.after = params.run_query()?.after;
-    let mut page = service.list(&query)?;
-    // Replays and forks were never part of the conversation that the user had.
-    page.runs.retain(|run| run.parent.is_none());
-
-    let earlier_link = page.next.map(|cursor| {
-        let url = params.with("cursor", cursor).to_url("/conversations");
-        button_link(url, "Earlier runs")
-    });
-    let content = match conversation_id {
-        Some(_) if page.runs.is_empty() => {
-            return Err(Error::not_found(
-                "no run belongs to this conversation",
-                "its runs may have been deleted",
-            ));
-        }
-        Some(id) => thread(id, &page.runs, earlier_link),
-        None => index(&page.runs, earlier_link),
+    let content = match params.get("id") {
+        Some(id) => thread(service, id, params)?,
+        None => index(service, params)?,
     };
     Ok(layout::section_page(Section::Conversations, content))
 }
 
-struct Conversation<'a> {
-    id: &'a str,
-    /// Newest first, and never empty.
-    runs: Vec<&'a Summary>,
-}
-
-impl Conversation<'_> {
-    fn first_run(&self) -> &Summary {
-        self.runs[self.runs.len() - 1]
-    }
-
-    fn latest_run(&self) -> &Summary {
-        self.runs[0]
-    }
-}
-
-/// Takes runs newest first, and puts the most recently active conversation first.
-fn group_by_conversation(runs: &[Summary]) -> Vec<Conversation<'_>> {
-    let mut runs_by_id: HashMap<&str, Vec<&Summary>> = HashMap::new();
-    for run in runs {
-        if let Some(id) = &run.conversation_id {
-            runs_by_id.entry(id).or_default().push(run);
-        }
-    }
-
-    let mut conversations: Vec<_> = runs_by_id
-        .into_iter()
-        .map(|(id, runs)| Conversation { id, runs })
-        .collect();
-    conversations.sort_by_key(|conversation| {
-        Reverse((conversation.latest_run().start_unix_ms, conversation.id))
+fn index(service: &Service, params: &Params) -> Result<AnyView> {
+    let start = params.number("from")?.unwrap_or(0);
+    let end = start.saturating_add(PER_PAGE);
+    // One more than the page holds shows whether another page follows.
+    let mut conversations = service.conversations(
+        &params.only(&forms::SCOPE).run_query()?,
+        start..end.saturating_add(1),
+    )?;
+    let earlier_link = (conversations.len() > PER_PAGE).then(|| {
+        button_link(
+            params.with("from", end).to_url("/conversations"),
+            "Earlier conversations",
+        )
     });
-    conversations
-}
+    let first_page_link = (start > 0).then(|| {
+        button_link(
+            params.without("from").to_url("/conversations"),
+            "First page",
+        )
+    });
+    conversations.truncate(PER_PAGE);
 
-fn index(runs: &[Summary], earlier_link: Option<AnyView>) -> AnyView {
-    view! {
-        <div class="page" id="conversations" data-live data-holds-still>
-            <h1 class="hidden">"Conversations"</h1>
-            {table(&group_by_conversation(runs))}
-            <footer class="paging">{earlier_link}</footer>
+    let content = view! {
+        <div class="page">
+            <header class="titled">
+                <h1>"Conversations"</h1>
+                {forms::scope_form("/conversations", params, None)}
+            </header>
+            <div id="conversations" data-live data-holds-still>
+                {table(&conversations)}
+                <footer class="paging">{first_page_link}{earlier_link}</footer>
+            </div>
         </div>
-    }
-    .into_any()
+    };
+    Ok(content.into_any())
 }
 
 fn table(conversations: &[Conversation]) -> AnyView {
@@ -104,10 +77,10 @@ fn table(conversations: &[Conversation]) -> AnyView {
                 <tr>
                     <th class="state">"Latest"</th>
                     <th>"Agent and first task"</th>
-                    <th class="found">"Findings"</th>
+                    <th class="of-findings">"Went wrong"</th>
                     <th class="number">"Runs"</th>
-                    <th class="number">"Cost"</th>
-                    <th class="number start">"Last run"</th>
+                    <th class="number of-cost">"Cost"</th>
+                    <th class="number of-started">"Last run"</th>
                 </tr>
             </thead>
             <tbody>{list(conversations.iter().map(row))}</tbody>
@@ -117,20 +90,30 @@ fn table(conversations: &[Conversation]) -> AnyView {
 }
 
 fn row(conversation: &Conversation) -> AnyView {
-    let Conversation { id, runs } = conversation;
-    let first_run = conversation.first_run();
-    let latest_run = conversation.latest_run();
+    let Conversation {
+        id,
+        tally,
+        first_run,
+        latest_run,
+    } = conversation;
     let subject = first_run.task.as_deref().unwrap_or(id);
-    let failed_count = runs
-        .iter()
-        .filter(|run| run.outcome == Outcome::Error)
-        .count();
-    let failures =
-        (failed_count > 0).then(|| labels::chip(Tone::Bad, format!("{failed_count} failed")));
-    let latest_findings = runs
-        .iter()
-        .find(|run| !run.findings.is_empty())
-        .map(|run| labels::finding_chips(run));
+    let troubles = [
+        (Tone::Bad, tally.errors, "failed"),
+        (Tone::Bad, tally.stalls, "stalled"),
+        (Tone::Warn, tally.cap_hits, "at the cap"),
+    ];
+    let mut chips: Vec<_> = troubles
+        .into_iter()
+        .filter(|(_, runs, _)| *runs > 0)
+        .map(|(tone, runs, what)| labels::chip(tone, format!("{runs} {what}")))
+        .collect();
+    if tally.flagged > tally.errors.max(tally.stalls).max(tally.cap_hits) {
+        chips.push(labels::chip(
+            Tone::Warn,
+            format!("{} with findings", tally.flagged),
+        ));
+    }
+
     view! {
         <tr>
             <td>{labels::outcome(latest_run)}</td>
@@ -140,44 +123,83 @@ fn row(conversation: &Conversation) -> AnyView {
                     <span class="muted">{text::excerpt(subject, 200)}</span>
                 </a>
             </td>
-            <td class="found">{failures}{latest_findings}</td>
-            <td class="number">{runs.len()}</td>
-            <td class="number">{total_cost(runs)}</td>
+            <td class="of-findings">{list(chips)}</td>
+            <td class="number">{text::number(tally.runs)}</td>
+            <td class="number">{labels::cost(tally.cost_usd, tally.unpriced, tally.runs)}</td>
             <td class="number muted">{labels::time(latest_run.start_unix_ms)}</td>
         </tr>
     }
     .into_any()
 }
 
-/// Takes runs newest first, and shows them oldest first, as a chat reads.
-fn thread(id: &str, runs: &[Summary], earlier_link: Option<AnyView>) -> AnyView {
-    view! {
+/// The newest page of a conversation's runs, oldest first, as a chat reads.
+fn thread(service: &Service, id: &str, params: &Params) -> Result<AnyView> {
+    let mut query = RunQuery::newest(PER_PAGE)
+        .with(Facet::Conversation, id)
+        .originals();
+    query.after = params.run_query()?.after;
+    let page = service.list(&query)?;
+    if page.runs.is_empty() {
+        return Err(Error::not_found(
+            "no run belongs to this conversation",
+            "its runs may have been deleted",
+        ));
+    }
+
+    let earlier_link = page.next.map(|cursor| {
+        button_link(
+            params.with("cursor", cursor).to_url("/conversations"),
+            "Earlier runs",
+        )
+    });
+    let latest_link = params
+        .has("cursor")
+        .then(|| button_link(urls::conversation(id), "Latest runs"));
+    let exchanges = page
+        .runs
+        .iter()
+        .rev()
+        .map(|run| exchange(run, whole_task(service, run)));
+    let content = view! {
         <div class="page narrow" id="thread" data-live>
             <h1>"Conversation "<code>{text::excerpt(id, 80)}</code></h1>
             {earlier_link}
-            {list(runs.iter().rev().map(exchange))}
+            {list(exchanges)}
+            {latest_link}
         </div>
-    }
-    .into_any()
+    };
+    Ok(content.into_any())
 }
 
-fn total_cost(runs: &[&Summary]) -> String {
-    let known_costs = runs
-        .iter()
-        .filter_map(|run| run.cost_usd.or(run.least_cost_usd));
-    let known_usd = known_costs.reduce(|sum, usd| sum + usd);
-    if known_usd.is_some() && runs.iter().any(|run| run.cost_usd.is_none()) {
-        format!("at least {}", text::money(known_usd))
-    } else {
-        text::money(known_usd)
+/// What the user said, if the summary has only the start of it.
+fn whole_task(service: &Service, run: &Summary) -> Option<String> {
+    let start = run.task.as_deref()?.strip_suffix('…')?;
+    if run.span_count > MAX_SPANS_READ {
+        return None;
     }
+    let recording = service.recording(&run.trace_id.to_string()).ok()?;
+    let first_call = recording
+        .run
+        .steps
+        .iter()
+        .find(|step| step.model().is_some())?;
+    let prompt = recording.prompt(first_call);
+    prompt
+        .messages()
+        .iter()
+        .rev()
+        .filter_map(Message::text)
+        .find(|text| text.contains(start))
 }
 
 /// One run as the user's message and the agent's reply.
-fn exchange(run: &Summary) -> AnyView {
+fn exchange(run: &Summary, whole_task: Option<String>) -> AnyView {
     let run_url = urls::run(run.trace_id);
     let clip = Clip::after(MAX_BUBBLE_CHARS, format!("{run_url}?view=transcript"));
-    let task = run.task.as_deref().unwrap_or("(the task was not recorded)");
+    let task = whole_task
+        .as_deref()
+        .or(run.task.as_deref())
+        .unwrap_or("(the task was not recorded)");
     let totals = format!(
         "{}, {}, {}",
         text::count(run.turns, "turn"),

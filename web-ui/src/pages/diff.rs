@@ -1,7 +1,7 @@
 //! Two runs side by side, with their steps aligned.
 
 use axum::response::Response;
-use backtrail_domain::{RunQuery, Summary, text};
+use backtrail_domain::{Facet, RunQuery, Summary, text};
 use backtrail_service::{Pair, Recording, Result, RunDiff, Service, diff};
 use leptos::prelude::*;
 
@@ -65,9 +65,9 @@ fn run_field(label: &'static str, name: &'static str, params: &Params) -> AnyVie
 /// The newest runs, of the same agent as run A if that has been chosen.
 fn suggested_runs(service: &Service, params: &Params) -> Result<AnyView> {
     let mut query = RunQuery::newest(MAX_SUGGESTIONS);
-    query.agent = params
-        .get("a")
-        .and_then(|name| Some(service.summary(name).ok()?.name));
+    if let Some(run) = params.get("a").and_then(|name| service.summary(name).ok()) {
+        query = query.with(Facet::Agent, run.name);
+    }
     let options = service.list(&query)?.runs.into_iter().map(|run| {
         let task = text::excerpt(run.task.as_deref().unwrap_or_default(), 60);
         let label = format!(

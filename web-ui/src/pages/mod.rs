@@ -3,10 +3,12 @@
 mod conversations;
 mod diff;
 mod overview;
+mod problems;
 pub(crate) mod run;
 mod runs;
 pub(crate) mod sign_in;
 mod sql;
+mod versions;
 mod waiting;
 mod welcome;
 
@@ -65,11 +67,20 @@ pub(crate) fn routes() -> Router<Arc<App>> {
     let run_list = async |State(app): State<Arc<App>>, params: Params| {
         respond(move || runs::page(&app.service, app.senders, &params)).await
     };
+    let one_problem =
+        async |State(app): State<Arc<App>>, Path(name): Path<String>, params: Params| {
+            respond(move || problems::detail_page(&app.service, &name, &params)).await
+        };
+
     Router::new()
         .route("/", get(run_list))
         .route("/conversations", page(conversations::page))
         .route("/diff", page(diff::page))
         .route("/overview", page(overview::page))
+        .route("/filters", page(runs::picker_options))
+        .route("/problems", page(problems::list_page))
+        .route("/problems/{id}", get(one_problem))
+        .route("/versions", page(versions::page))
         .route("/waiting", page(waiting::page))
         .route("/sql", page(sql::page))
         .route("/sql/result.csv", page(sql::download))

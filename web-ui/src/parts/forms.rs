@@ -1,8 +1,10 @@
 //! Labelled form controls whose values come from the page's query string.
 
+use backtrail_domain::Facet;
 use leptos::prelude::*;
 
 use super::elements::list;
+use super::picker::Picker;
 use crate::params::Params;
 
 /// One option of a [`select`].
@@ -18,21 +20,6 @@ impl Choice {
             label: label.into(),
         }
     }
-}
-
-pub(crate) fn text_field(
-    label: &'static str,
-    name: &'static str,
-    placeholder: &'static str,
-    params: &Params,
-) -> AnyView {
-    view! {
-        <label class="field">
-            <span>{label}</span>
-            <input name=name value=params.text(name) placeholder=placeholder autocomplete="off"/>
-        </label>
-    }
-    .into_any()
 }
 
 pub(crate) fn select(
@@ -73,7 +60,29 @@ pub(crate) fn period_select(params: &Params) -> AnyView {
 }
 
 /// Carries a parameter, if it is set, through the submission of a form that has no control for it.
-pub(crate) fn hidden_field(name: &'static str, params: &Params) -> Option<AnyView> {
-    let value = params.get(name)?.to_owned();
-    Some(view! { <input type="hidden" name=name value=value/> }.into_any())
+pub(crate) fn hidden_field(name: &'static str, params: &Params) -> AnyView {
+    let field =
+        |value: &String| view! { <input type="hidden" name=name value=value.clone()/> }.into_any();
+    list(params.all(name).iter().map(field))
+}
+
+/// The filters that pages of totals share.
+pub(crate) const SCOPE: [&str; 5] = ["since", "agent", "service", "version", "environment"];
+
+/// `own` are the page's further controls.
+pub(crate) fn scope_form(action: &'static str, params: &Params, own: Option<AnyView>) -> AnyView {
+    let pickers = [
+        Facet::Agent,
+        Facet::Service,
+        Facet::Version,
+        Facet::Environment,
+    ];
+    view! {
+        <form class="filters compact" action=action autocomplete="off" data-auto-submit>
+            {own}
+            {period_select(params)}
+            {list(pickers.map(|facet| Picker::Of(facet).view(params)))}
+        </form>
+    }
+    .into_any()
 }

@@ -23,7 +23,7 @@ pub(crate) enum Tone {
 
 impl Tone {
     pub(crate) fn of_finding(kind: FindingKind) -> Self {
-        if kind.is_stall() || kind == FindingKind::DoubleEffect {
+        if kind.is_stall() || matches!(kind, FindingKind::DoubleEffect | FindingKind::Crash) {
             Self::Bad
         } else {
             Self::Warn
@@ -72,12 +72,14 @@ pub(crate) fn outcome(run: &Summary) -> AnyView {
         .parent
         .as_ref()
         .is_some_and(|parent| parent.kind == LinkKind::Replay);
-    let tone = if is_replay {
-        Tone::Plain
-    } else {
-        Tone::of_outcome(run.outcome)
+    let (tone, label) = match run.verdict.as_deref() {
+        Some("reproduced") => (Tone::Good, "reproduced"),
+        Some("diverged") => (Tone::Warn, "diverged"),
+        Some(verdict) => (Tone::Plain, verdict),
+        None if is_replay => (Tone::Plain, run.outcome.as_str()),
+        None => (Tone::of_outcome(run.outcome), run.outcome.as_str()),
     };
-    let label = humanise(run.outcome.as_str());
+    let label = humanise(label);
     view! { <span class=format!("outcome {tone}")>{label}</span> }.into_any()
 }
 
@@ -135,6 +137,19 @@ pub(crate) fn milliseconds(ms: u64) -> String {
         "<1 ms".to_owned()
     } else {
         text::duration(ms.saturating_mul(1_000_000))
+    }
+}
+
+/// A lower bound, if only some of the runs or calls have a known cost.
+pub(crate) fn cost(known_usd: f64, unpriced: u64, out_of: u64) -> String {
+    if unpriced >= out_of {
+        return text::money(None);
+    }
+    let known_cost = text::money(Some(known_usd));
+    if unpriced > 0 {
+        format!("at least {known_cost}")
+    } else {
+        known_cost
     }
 }
 

@@ -26,17 +26,21 @@ const SHORTCUTS: [(&str, &str); 7] = [
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Section {
     Runs,
+    Problems,
     Conversations,
     Overview,
+    Versions,
     Waiting,
     Sql,
 }
 
 impl Section {
-    const ALL: [Self; 5] = [
+    const ALL: [Self; 7] = [
         Self::Runs,
+        Self::Problems,
         Self::Conversations,
         Self::Overview,
+        Self::Versions,
         Self::Waiting,
         Self::Sql,
     ];
@@ -44,6 +48,8 @@ impl Section {
     fn label(self) -> &'static str {
         match self {
             Self::Runs => "Runs",
+            Self::Problems => "Problems",
+            Self::Versions => "Versions",
             Self::Conversations => "Conversations",
             Self::Overview => "Overview",
             Self::Waiting => "Waiting",
@@ -54,6 +60,8 @@ impl Section {
     fn path(self) -> &'static str {
         match self {
             Self::Runs => "/",
+            Self::Problems => "/problems",
+            Self::Versions => "/versions",
             Self::Conversations => "/conversations",
             Self::Overview => "/overview",
             Self::Waiting => "/waiting",
@@ -78,6 +86,7 @@ pub(crate) fn page(title: &str, section: Option<Section>, content: AnyView) -> R
             <button type="button">"Close"</button>
         </section>
         <div id="toast" role="status"></div>
+        <div id="tip" aria-hidden="true" hidden></div>
     };
     Html(document(title, &HEAD_TAGS, body.into_any())).into_response()
 }

@@ -9,5 +9,7 @@ pub(crate) mod labels;
 pub(crate) mod layout;
 mod markdown;
 pub(crate) mod media;
+pub(crate) mod picker;
+pub(crate) mod sparkline;
 pub(crate) mod steps;
 pub(crate) mod word_diff;

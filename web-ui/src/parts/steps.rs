@@ -1,6 +1,6 @@
 //! The pieces of the one-line summary of a step.
 
-use backtrail_domain::{Call, ModelCall, Step, json, text};
+use backtrail_domain::{Call, Finding, ModelCall, Step, json, text};
 use leptos::prelude::*;
 
 pub(crate) const MAX_GIST_CHARS: usize = 140;
@@ -43,4 +43,11 @@ fn requested_tools(call: &ModelCall) -> Option<String> {
         return None;
     }
     Some(format!("→ {}", names.join(", ")))
+}
+
+/// Where a crash was thrown, innermost frame first.
+pub(crate) fn frames(finding: &Finding) -> Option<AnyView> {
+    let frames = &finding.exception.as_ref()?.frames;
+    let lines: Vec<_> = frames.iter().map(|frame| format!("at {frame}")).collect();
+    (!lines.is_empty()).then(|| view! { <pre class="frames">{lines.join("\n")}</pre> }.into_any())
 }

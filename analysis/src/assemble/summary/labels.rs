@@ -24,6 +24,7 @@ pub(super) fn add(summary: &mut Summary, layout: &Layout, steps: &Steps) {
         .find_map(|span| layout.facts(span).context.conversation.clone())
         .or_else(|| resource_attribute(layout, "session.id"));
     summary.parent = layout.all_own().find_map(|own| own.link.clone());
+    summary.verdict = layout.all_own().find_map(|own| own.verdict.clone());
     summary.task = task(layout, steps);
 
     let tool_calls = || steps.iter().filter_map(Step::tool);
@@ -53,13 +54,29 @@ fn resource_attribute(layout: &Layout, key: &str) -> Option<String> {
     Some(origin.resource.attributes.text(key)?.into_owned())
 }
 
-/// The first agent to take a step, or else the first that any span names.
+/// The agent in charge. One that another agent runs, as a tool or in its own span, is not.
 fn agent_name<'a>(layout: &Layout<'a>, steps: &'a Steps) -> Option<&'a str> {
-    let first_to_act = own_work(layout, steps).find_map(|step| step.agent.as_deref());
-    first_to_act.or_else(|| {
-        let mut spans = layout.top_down();
-        spans.find_map(|span| layout.facts(span).context.agent.as_deref())
-    })
+    let agent_of = |span: SpanIndex| layout.facts(span).context.agent.as_deref();
+    let top_level = || own_work(layout, steps).filter(|step| step.inside.is_none());
+    let Some(first) = top_level().find(|step| step.agent.is_some()) else {
+        let mut spans = layout
+            .top_down()
+            .filter(|&span| layout.enclosing_tool(span).is_none());
+        return spans.find_map(agent_of);
+    };
+
+    let acting: BTreeSet<&str> = top_level()
+        .filter_map(|step| step.agent.as_deref())
+        .collect();
+    let above_first = steps
+        .outermost_span(first)
+        .into_iter()
+        .flat_map(|span| layout.tree.ancestors(span));
+    let outermost = above_first
+        .filter_map(agent_of)
+        .filter(|name| acting.contains(name))
+        .last();
+    outermost.or(first.agent.as_deref())
 }
 
 /// The steps that are not a guardrail's.

@@ -1,6 +1,8 @@
 //! A run at a glance. Everything but its findings, which the detectors add afterwards.
 
+mod calls;
 mod cost;
+mod deployment;
 mod labels;
 mod problems;
 mod replayability;
@@ -37,6 +39,8 @@ pub(super) fn summarise(
     summary.replay = replayability::assess(layout, steps);
 
     labels::add(&mut summary, layout, steps);
+    deployment::add(&mut summary, layout);
+    calls::add(&mut summary, steps);
     totals::add(&mut summary, layout, steps, pricer);
     summary.problems = problems::list(layout, &summary);
     // This comes last, since it needs the run's name and its count of turns.

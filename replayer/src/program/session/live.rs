@@ -86,6 +86,7 @@ impl Session {
             }
         };
         if exchange.request.operation == Operation::Generate {
+            self.report.last_live_failure = reply.as_ref().err().cloned();
             self.close_exchange(&exchange, reply, response.as_ref().ok(), Source::LiveModel);
         }
 

@@ -13,10 +13,11 @@ pub(super) enum Measure {
     CapHits,
     Cost,
     Duration,
+    StallCost,
 }
 
 impl Measure {
-    pub(super) const ALL: [Self; 6] = [
+    pub(super) const CHARTED: [Self; 6] = [
         Self::Runs,
         Self::Errors,
         Self::Stalls,
@@ -33,6 +34,7 @@ impl Measure {
             Self::CapHits => "Cap hits",
             Self::Cost => "Cost",
             Self::Duration => "Duration, p95",
+            Self::StallCost => "Lost to stalls",
         }
     }
 
@@ -42,7 +44,8 @@ impl Measure {
             Self::Errors => text::number(tally.errors),
             Self::Stalls => text::number(tally.stalls),
             Self::CapHits => text::number(tally.cap_hits),
-            Self::Cost => format_cost(tally),
+            Self::Cost => labels::cost(tally.cost_usd, tally.unpriced, tally.runs),
+            Self::StallCost => text::money(Some(tally.stall_cost_usd)),
             Self::Duration => labels::milliseconds(tally.p95_ms),
         }
     }
@@ -52,7 +55,7 @@ impl Measure {
         match self {
             Self::Runs => tally.runs == 0,
             Self::Errors => tally.errors == 0,
-            Self::Stalls => tally.stalls == 0,
+            Self::Stalls | Self::StallCost => tally.stalls == 0,
             Self::CapHits => tally.cap_hits == 0,
             Self::Cost | Self::Duration => false,
         }
@@ -63,23 +66,10 @@ impl Measure {
         match self {
             Self::Runs => scope.clone(),
             Self::Errors => scope.with("outcome", "error"),
-            Self::Stalls => scope.with("finding", "stall"),
+            Self::Stalls | Self::StallCost => scope.with("finding", "stall"),
             Self::CapHits => scope.with("outcome", "turn_cap"),
             Self::Cost => scope.with("sort", "cost"),
             Self::Duration => scope.with("sort", "duration"),
         }
-    }
-}
-
-/// A lower bound, if only some of the runs have a known cost.
-fn format_cost(tally: &Tally) -> String {
-    if tally.unpriced >= tally.runs {
-        return text::money(None);
-    }
-    let known_cost = text::money(Some(tally.cost_usd));
-    if tally.unpriced > 0 {
-        format!("at least {known_cost}")
-    } else {
-        known_cost
     }
 }

@@ -14,10 +14,7 @@ use crate::parts::forms;
 use crate::parts::layout::{self, Section};
 
 pub(super) fn page(service: &Service, params: &Params) -> Result<Response> {
-    // A replay would count its original a second time.
-    let scope = params
-        .only(&["since", "agent", "service"])
-        .with("replays", "false");
+    let scope = params.only(&forms::SCOPE);
     let overview = service.overview(&scope.run_query()?)?;
 
     let body = if overview.total.runs == 0 {
@@ -28,7 +25,7 @@ pub(super) fn page(service: &Service, params: &Params) -> Result<Response> {
     } else {
         view! {
             {tiles::view(&overview, &scope)}
-            {rankings::view(&overview, &scope)}
+            {rankings::view(&overview, &scope, params)}
         }
         .into_any()
     };
@@ -36,12 +33,7 @@ pub(super) fn page(service: &Service, params: &Params) -> Result<Response> {
         <div class="page overview">
             <header class="titled">
                 <h1>"Overview"</h1>
-                <form class="filters" action="/overview" data-auto-submit>
-                    {forms::period_select(params)}
-                    {forms::text_field("Agent", "agent", "", params)}
-                    {forms::text_field("Service", "service", "", params)}
-                    <button>"Filter"</button>
-                </form>
+                {forms::scope_form("/overview", params, None)}
             </header>
             {body}
         </div>

@@ -104,3 +104,11 @@ fn search_form(run: TraceId, params: &Params) -> AnyView {
     }
     .into_any()
 }
+
+/// Between two panes. `panes.js` lets the reader move it.
+pub(super) fn divider() -> AnyView {
+    view! {
+        <div class="divider" role="separator" tabindex="0" aria-label="Width of the panes" aria-orientation="vertical" aria-valuenow="58"></div>
+    }
+    .into_any()
+}

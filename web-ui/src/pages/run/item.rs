@@ -55,7 +55,7 @@ impl<'a> Item<'a> {
 
     /// Selects this item, and keeps the current tab, search and folds.
     pub(super) fn url(self, run: &Run, params: &Params) -> String {
-        let kept = params.only(&["view", "q", "folded"]);
+        let kept = params.only(&["view", "q", "folded", "opened", "zoom"]);
         self.selected_in(run, kept)
             .to_url(&urls::run(run.summary.trace_id))
     }

@@ -5,11 +5,14 @@ mod detail;
 mod frame;
 mod header;
 mod item;
+mod loops;
 mod outline;
 mod prompt;
 mod search;
+mod timeline;
 mod transcript;
 mod tree;
+mod turns;
 
 use axum::response::{Html, IntoResponse, Response};
 use backtrail_domain::{Note, Prompt};
@@ -46,6 +49,7 @@ pub(super) fn page(service: &Service, outline: &Outline, params: &Params) -> Res
     let body = view! {
         <div class="panes">
             <div class="pane">{main_pane}</div>
+            {frame::divider()}
             <aside class="pane detail" id="detail" tabindex="0" aria-label="Details" data-live data-selected=selected.query(&recording.run)>
                 {detail::view(recording, params, selected, &notes)}
             </aside>

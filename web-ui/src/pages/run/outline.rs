@@ -7,7 +7,9 @@ use backtrail_domain::{Run, Span, SpanId, StepId};
 use backtrail_service::{Recording, Result};
 
 use super::item::Item;
+use super::loops::{self, Loop};
 use super::search::Search;
+use super::timeline::TimeRange;
 use crate::params::Params;
 use crate::parts::labels::Tone;
 
@@ -19,6 +21,8 @@ pub(crate) struct Outline {
     pub(super) time_range: TimeRange,
     /// By step number, the tone of the first finding that cites the step.
     pub(super) cited_steps: HashMap<usize, Tone>,
+    /// By their first row.
+    pub(super) loops: HashMap<usize, Loop>,
 }
 
 /// A span, or a tool call that is known only from messages.
@@ -26,20 +30,16 @@ pub(crate) struct Outline {
 pub(super) struct Row {
     span_index: Option<usize>,
     /// Of the spans that saw a step, only the outermost has this set.
-    step_number: Option<usize>,
+    pub(super) step_number: Option<usize>,
     pub(super) depth: usize,
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct TimeRange {
-    pub(super) start_ns: u64,
-    pub(super) duration_ns: u64,
 }
 
 impl Outline {
     pub(crate) fn new(recording: Arc<Recording>) -> Self {
+        let rows = rows(&recording);
         Self {
-            rows: rows(&recording),
+            loops: loops::find(&recording.run, &rows),
+            rows,
             time_range: time_range(recording.spans()),
             cited_steps: cited_steps(&recording.run),
             recording,

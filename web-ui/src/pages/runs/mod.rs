@@ -1,20 +1,24 @@
 //! The list of runs.
 
+mod columns;
 mod filters;
 mod table;
 
-use axum::response::Response;
-use backtrail_domain::{Page, Stats, Summary, text};
-use backtrail_service::{Result, Service};
+use axum::response::{Html, IntoResponse, Response};
+use backtrail_domain::{Page, RunQuery, Stats, Summary, text};
+use backtrail_service::{Error, Result, Service};
 use leptos::prelude::*;
 
+pub(super) use self::table::examples;
 use super::welcome::{self, Senders};
 use crate::params::Params;
 use crate::parts::elements::{button_link, link};
 use crate::parts::layout::{self, Section};
+use crate::parts::picker::Picker;
 
 pub(super) fn page(service: &Service, senders: Senders, params: &Params) -> Result<Response> {
-    let mut page = service.list(&params.run_query()?)?;
+    let query = params.run_query()?;
+    let mut page = service.list(&query)?;
     if let Some(named) = run_named_in_search(service, params) {
         page.runs.retain(|run| run.trace_id != named.trace_id);
         page.runs.insert(0, named);
@@ -24,13 +28,20 @@ pub(super) fn page(service: &Service, senders: Senders, params: &Params) -> Resu
         return Ok(layout::section_page(Section::Runs, welcome::view(senders)));
     }
 
+    let snippets = match params.get("q") {
+        Some(text) => service.snippets(&page.runs, text)?,
+        None => Vec::new(),
+    };
+    let tally = tally(service, &query, &page, stats, params)?;
+
     let content = view! {
         <div class="page">
             <h1 class="hidden">"Runs"</h1>
             {filters::view(params)}
             <div id="runs" data-live data-holds-still>
-                {table::view(&page.runs, params)}
-                {footer(&page, stats, params)}
+                {tally}
+                {table::view(&page.runs, snippets, params)}
+                {footer(&page, params)}
             </div>
         </div>
     };
@@ -49,8 +60,66 @@ fn run_named_in_search(service: &Service, params: &Params) -> Option<Summary> {
     service.summary(text).ok()
 }
 
-fn footer(page: &Page, stats: Stats, params: &Params) -> AnyView {
-    let stored = text::count(stats.runs as usize, "run");
+/// The values that a filter suggests.
+pub(super) fn picker_options(service: &Service, params: &Params) -> Result<Response> {
+    let Some(picker) = params.get("picker").and_then(Picker::named) else {
+        return Err(Error::invalid(
+            "there is no such filter",
+            "open one on the list of runs",
+        ));
+    };
+    Ok(Html(picker.options(service, params)?.to_html()).into_response())
+}
+
+/// How many runs match, and what the list leaves out.
+fn tally(
+    service: &Service,
+    query: &RunQuery,
+    page: &Page,
+    stats: Stats,
+    params: &Params,
+) -> Result<AnyView> {
+    let is_whole = page.next.is_none() && !params.has("cursor");
+    // A search stops at a page of runs. To count them all, it may have to read every run.
+    let matches = if is_whole {
+        text::count(page.runs.len(), "run").into_any()
+    } else if query.asks_about_content() && !params.has("count") {
+        link(
+            params.with("count", "true").to_url("/"),
+            "More than a page of runs: count them",
+        )
+    } else {
+        let mut from_the_start = query.clone();
+        from_the_start.after = None;
+        text::count(service.count(&from_the_start)? as usize, "run").into_any()
+    };
+
+    let tally = view! {
+        <p class="tally">
+            <strong>{matches}</strong>
+            <span class="muted">{format!("of {} stored", text::number(stats.runs))}</span>
+            {reruns_link(service, params)?}
+            {other_traces_link(stats, params)}
+        </p>
+    };
+    Ok(tally.into_any())
+}
+
+/// Offers the replays and forks, which the list leaves out by default.
+fn reruns_link(service: &Service, params: &Params) -> Result<Option<AnyView>> {
+    if params.asks_for_reruns() {
+        return Ok(None);
+    }
+    let reruns = params
+        .without("cursor")
+        .with("origin", "replay")
+        .and("origin", "fork");
+    let count = service.count(&reruns.run_query()?.without_content_filters())?;
+    let url = reruns.and("origin", "original").to_url("/");
+    Ok((count > 0).then(|| link(url, "Show replays and forks")))
+}
+
+fn footer(page: &Page, params: &Params) -> AnyView {
     let first_page_link = params
         .has("cursor")
         .then(|| button_link(params.without("cursor").to_url("/"), "First page"));
@@ -60,8 +129,6 @@ fn footer(page: &Page, stats: Stats, params: &Params) -> AnyView {
         .map(|cursor| button_link(params.with("cursor", cursor).to_url("/"), "Next page"));
     view! {
         <footer class="paging">
-            <span class="muted">{format!("{} shown, {stored} stored", page.runs.len())}</span>
-            {other_traces_link(stats, params)}
             {first_page_link}
             {next_page_link}
         </footer>

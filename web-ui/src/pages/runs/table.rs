@@ -1,8 +1,10 @@
 //! A page of runs as a table, with headings that sort it.
 
-use backtrail_domain::{Summary, text};
+use backtrail_domain::{SortKey, Summary, text};
+use backtrail_service::Snippet;
 use leptos::prelude::*;
 
+use super::columns::Column;
 use crate::params::Params;
 use crate::parts::elements::{empty_state, list};
 use crate::parts::labels;
@@ -10,31 +12,55 @@ use crate::urls;
 
 const DEFAULT_SORT_KEY: &str = "start";
 
-pub(super) fn view(runs: &[Summary], params: &Params) -> AnyView {
+/// `snippets` are in the order of the runs, and are there only after a search.
+pub(super) fn view(runs: &[Summary], snippets: Vec<Option<Snippet>>, params: &Params) -> AnyView {
     if runs.is_empty() {
         return empty_state("No run matches", "Widen the search or clear the filters.");
     }
-    let sortable_headings = [
-        sortable_heading("Turns", "turns", params),
-        sortable_heading("Tokens", "tokens", params),
-        sortable_heading("Cost", "cost", params),
-        sortable_heading("Duration", "duration", params),
-        sortable_heading("Started", "start", params),
+    let columns = Column::chosen(params);
+    let mut snippets = snippets.into_iter();
+    let rows = runs
+        .iter()
+        .map(|run| row(run, &columns, snippets.next().flatten(), params));
+    table(
+        list(columns.iter().map(|column| heading(*column, params))),
+        list(rows),
+    )
+}
+
+/// A few runs on another page, with no way to sort them.
+pub(crate) fn examples(runs: &[Summary]) -> AnyView {
+    let columns = [
+        Column::Version,
+        Column::User,
+        Column::Turns,
+        Column::Cost,
+        Column::Started,
     ];
+    let rows = runs
+        .iter()
+        .map(|run| row(run, &columns, None, &Params::default()));
+    table(list(columns.map(plain_heading)), list(rows))
+}
+
+fn table(headings: AnyView, rows: AnyView) -> AnyView {
     view! {
         <table class="runs">
             <thead>
                 <tr>
                     <th class="state">"Outcome"</th>
                     <th>"Agent and task"</th>
-                    <th class="found">"Findings"</th>
-                    {list(sortable_headings)}
+                    {headings}
                 </tr>
             </thead>
-            <tbody>{list(runs.iter().map(|run| row(run, params)))}</tbody>
+            <tbody>{rows}</tbody>
         </table>
     }
     .into_any()
+}
+
+fn plain_heading(column: Column) -> AnyView {
+    view! { <th class=column.class()>{column.label()}</th> }.into_any()
 }
 
 #[derive(Clone, Copy)]
@@ -64,7 +90,10 @@ impl Order {
 }
 
 /// A first click puts the largest values first, and a second click reverses that.
-fn sortable_heading(label: &'static str, sort_key: &str, params: &Params) -> AnyView {
+fn heading(column: Column, params: &Params) -> AnyView {
+    let Some(sort_key) = column.sort_key().map(SortKey::as_str) else {
+        return plain_heading(column);
+    };
     let order = Order::of_column(sort_key, params);
     let sorted = params.without("cursor").with("sort", sort_key);
     let after_click = match order {
@@ -72,14 +101,14 @@ fn sortable_heading(label: &'static str, sort_key: &str, params: &Params) -> Any
         Some(Order::Ascending) | None => sorted.without("order"),
     };
     view! {
-        <th class=format!("number {sort_key}") aria-sort=order.map(Order::aria_sort)>
-            <a href=after_click.to_url("/")>{label}</a>
+        <th class=column.class() aria-sort=order.map(Order::aria_sort)>
+            <a href=after_click.to_url("/")>{column.label()}</a>
         </th>
     }
     .into_any()
 }
 
-fn row(run: &Summary, params: &Params) -> AnyView {
+fn row(run: &Summary, columns: &[Column], snippet: Option<Snippet>, params: &Params) -> AnyView {
     // The run's page opens on the step that has the text. Its own id is in no step.
     let found_text = params
         .get("q")
@@ -88,6 +117,13 @@ fn row(run: &Summary, params: &Params) -> AnyView {
         .with("find", found_text.unwrap_or_default())
         .to_url(&urls::run(run.trace_id));
     let task = run.task.as_deref().unwrap_or_default();
+    let snippet = snippet.map(
+        |Snippet {
+             before,
+             found,
+             after,
+         }| view! { <p class="snippet">{before}<mark>{found}</mark>{after}</p> },
+    );
     view! {
         <tr>
             <td>{labels::outcome(run)}</td>
@@ -97,13 +133,9 @@ fn row(run: &Summary, params: &Params) -> AnyView {
                     {labels::replay_or_fork_chip(run)}
                     <span class="muted">{text::excerpt(task, 200)}</span>
                 </a>
+                {snippet}
             </td>
-            <td class="found">{labels::finding_chips(run)}</td>
-            <td class="number turns">{labels::turn_gauge(run)}</td>
-            <td class="number tokens">{run.tokens()}</td>
-            <td class="number cost" class:muted=run.cost_usd.is_none()>{run.cost()}</td>
-            <td class="number duration">{labels::run_duration(run)}</td>
-            <td class="number muted start">{labels::time(run.start_unix_ms)}</td>
+            {list(columns.iter().map(|column| column.cell(run)))}
         </tr>
     }
     .into_any()

@@ -9,7 +9,7 @@ use backtrail_service::{Result, Service};
 use leptos::prelude::*;
 
 use super::outline::Outline;
-use super::prompt;
+use super::{frame, prompt};
 use crate::params::Params;
 use crate::parts::content::Clip;
 use crate::parts::elements::{empty_state, figure};
@@ -47,6 +47,7 @@ pub(super) fn view(service: &Service, outline: &Outline, params: &Params) -> Res
                 {scrubber(run, step_number)}
                 {checkpoint_state(run, step, &checkpoint, &clip)}
             </div>
+            {frame::divider()}
             <aside class="pane detail" id="fork" data-checkpoint aria-label="Replay and fork">
                 {rerun::view(&run.summary, step, &checkpoint)}
                 {family}

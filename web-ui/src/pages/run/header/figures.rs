@@ -3,10 +3,10 @@
 use backtrail_domain::{Run, Step, Summary, text};
 use leptos::prelude::*;
 
-use super::StepUrl;
-use crate::parts::chart::{Bar, Colour, Layer, bar_chart};
+use super::{StepUrl, budget};
 use crate::parts::elements::figure;
 use crate::parts::labels;
+use crate::parts::sparkline::{Bar, Colour, Layer, sparkline};
 
 const MAX_BARS: usize = 48;
 /// Keeps the bars narrow in a short run.
@@ -16,17 +16,24 @@ pub(super) fn view(run: &Run, step_url: StepUrl) -> AnyView {
     let summary = &run.summary;
     view! {
         <dl class="figures">
-            {figure("Turns", labels::turn_gauge(summary))}
+            {figure("Turns", budget::view(run, step_url))}
             {figure("Tool calls", tool_call_count(summary))}
             {figure("Tokens", summary.tokens())}
             {figure("Cost", summary.cost())}
             {figure("Duration", labels::run_duration(summary))}
             {figure("Started", labels::time(summary.start_unix_ms))}
+            {name_figure("Version", summary.version.as_deref())}
+            {name_figure("Environment", summary.environment.as_deref())}
+            {name_figure("User", summary.user_id.as_deref())}
             {figure("Run", view! { <code>{summary.trace_id.short()}</code> })}
             {tokens_per_turn(run, step_url)}
         </dl>
     }
     .into_any()
+}
+
+fn name_figure(label: &'static str, name: Option<&str>) -> Option<AnyView> {
+    Some(figure(label, text::excerpt(name?, 40)))
 }
 
 fn tool_call_count(run: &Summary) -> String {
@@ -58,7 +65,7 @@ fn tokens_per_turn(run: &Run, step_url: StepUrl) -> Option<AnyView> {
         .map(|(slot, step)| usage_bar(slot, step, step_url))
         .collect();
     let slot_count = bars.len().max(MIN_SLOTS);
-    Some(figure(TITLE, bar_chart(TITLE, slot_count, bars)))
+    Some(figure(TITLE, sparkline(TITLE, slot_count, bars)))
 }
 
 fn usage_bar(slot: usize, step: &Step, step_url: StepUrl) -> Bar {
@@ -73,8 +80,12 @@ fn usage_bar(slot: usize, step: &Step, step_url: StepUrl) -> Bar {
         ],
         label: format!(
             "Step {}: {} in ({} cached), {} out",
-            step.number, usage.input, usage.cache_read, usage.output
+            step.number,
+            text::number(usage.input),
+            text::number(usage.cache_read),
+            text::number(usage.output)
         ),
+        time_ms: None,
         url: step_url(step.number),
     }
 }

@@ -1,10 +1,11 @@
 //! The top of a run's pages: what it was, how it ended and what went wrong.
 
 mod actions;
+mod budget;
 mod figures;
 mod notices;
 
-use backtrail_domain::{Note, Run, RunLink, Summary, text};
+use backtrail_domain::{Cause, Finding, Note, Run, RunLink, Summary, text};
 use backtrail_service::{Recording, Result, Service};
 use leptos::prelude::*;
 
@@ -17,8 +18,8 @@ use crate::urls;
 pub(super) type StepUrl<'a> = &'a dyn Fn(usize) -> String;
 
 /// The parts of the header that need a server, and that a standalone page therefore lacks.
-#[derive(Default)]
 struct Controls {
+    problem_link: fn(&Summary, &Finding) -> Option<AnyView>,
     parent_link: Option<AnyView>,
     actions: Option<AnyView>,
     /// Shown if the run is waiting for a person.
@@ -34,6 +35,7 @@ pub(super) fn served(
     let can_be_decided =
         !run.summary.outcome.is_final() && service.has_journal(run.summary.trace_id);
     let controls = Controls {
+        problem_link,
         parent_link: run.summary.parent.as_ref().map(parent_link),
         actions: Some(actions::view(service, &run.summary)?),
         decide_link: can_be_decided.then(|| button_link("/waiting".to_owned(), "Decide")),
@@ -43,7 +45,13 @@ pub(super) fn served(
 }
 
 pub(super) fn standalone(run: &Run, notes: &[Note]) -> AnyView {
-    view(run, notes, Controls::default(), &transcript::step_anchor)
+    let controls = Controls {
+        problem_link: |_, _| None,
+        parent_link: None,
+        actions: None,
+        decide_link: None,
+    };
+    view(run, notes, controls, &transcript::step_anchor)
 }
 
 fn view(run: &Run, notes: &[Note], controls: Controls, step_url: StepUrl) -> AnyView {
@@ -59,7 +67,7 @@ fn view(run: &Run, notes: &[Note], controls: Controls, step_url: StepUrl) -> Any
                 <p class="task">{text::excerpt(task, 300)}</p>
                 {controls.actions}
             </div>
-            {notices::view(summary, notes, controls.decide_link, step_url)}
+            {notices::view(summary, notes, controls.decide_link, controls.problem_link, step_url)}
             {figures::view(run, step_url)}
         </header>
     }
@@ -83,4 +91,12 @@ fn parent_link(parent: &RunLink) -> AnyView {
         None => format!("{kind} of {id}"),
     };
     styled_link(urls::run(parent.trace_id), "chip info", label)
+}
+
+/// A replay or a fork belongs to no problem.
+fn problem_link(run: &Summary, finding: &Finding) -> Option<AnyView> {
+    let url = urls::problem(&Cause::of(run, finding).problem_id);
+    run.parent
+        .is_none()
+        .then(|| styled_link(url, "button quiet", "Runs like this"))
 }

@@ -1,7 +1,7 @@
 //! What deserves attention in a run: findings, a failure, a pending decision, notes, and problems
 //! with the trace itself.
 
-use backtrail_domain::{Finding, Mark, Note, Outcome, Summary, text};
+use backtrail_domain::{Finding, FindingKind, Mark, Note, Outcome, Summary, text};
 use leptos::prelude::*;
 
 use super::StepUrl;
@@ -14,11 +14,12 @@ pub(super) fn view(
     run: &Summary,
     notes: &[Note],
     decide_link: Option<AnyView>,
+    problem_link: fn(&Summary, &Finding) -> Option<AnyView>,
     step_url: StepUrl,
 ) -> AnyView {
     view! {
         <div class="findings">
-            {list(run.findings.iter().map(|finding| finding_notice(finding, step_url)))}
+            {list(run.findings.iter().map(|finding| finding_notice(finding, problem_link(run, finding), step_url)))}
             {failure_notice(run)}
             {waiting_notice(run, decide_link)}
             {price_notice(run)}
@@ -39,16 +40,23 @@ fn notice(tone: Tone, title: &'static str, message: &str) -> AnyView {
     .into_any()
 }
 
-fn finding_notice(finding: &Finding, step_url: StepUrl) -> AnyView {
+fn finding_notice(finding: &Finding, problem_link: Option<AnyView>, step_url: StepUrl) -> AnyView {
+    let innermost_frame = finding
+        .exception
+        .as_ref()
+        .and_then(|exception| exception.frames.first());
+    let innermost_frame =
+        innermost_frame.map(|frame| view! { <code class="frame">{format!("at {frame}")}</code> });
     let waste = describe_waste(finding).map(|waste| {
         view! { <span class="muted">{format!(" Wasted {waste}.")}</span> }
     });
     view! {
         <div class=format!("finding {}", Tone::of_finding(finding.kind))>
             <strong>{labels::finding_title(finding.kind)}</strong>
-            <p>{finding.message.clone()}{waste}</p>
+            <p>{finding.message.clone()}{waste}{innermost_frame}</p>
             {step_links(&finding.steps, step_url)}
             {onset_link(finding, step_url)}
+            {problem_link}
         </div>
     }
     .into_any()
@@ -91,8 +99,13 @@ fn onset_link(finding: &Finding, step_url: StepUrl) -> Option<AnyView> {
 }
 
 fn failure_notice(run: &Summary) -> Option<AnyView> {
-    let is_explained_by_finding =
-        run.outcome == Outcome::TurnCap || run.stop_reason.as_deref() == Some("stalled");
+    let has_crash = run
+        .findings
+        .iter()
+        .any(|finding| finding.kind == FindingKind::Crash);
+    let is_explained_by_finding = has_crash
+        || run.outcome == Outcome::TurnCap
+        || run.stop_reason.as_deref() == Some("stalled");
     if is_explained_by_finding {
         return None;
     }

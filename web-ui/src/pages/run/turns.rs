@@ -69,6 +69,11 @@ impl<'a> Turns<'a> {
         self.by_parent.get(&None).map_or(&[], Vec::as_slice)
     }
 
+    /// The top level, and the turns inside each tool step.
+    pub(super) fn levels(&self) -> impl Iterator<Item = &[Turn<'a>]> {
+        self.by_parent.values().map(Vec::as_slice)
+    }
+
     /// The turns of the sub-agents that ran inside a tool step.
     pub(super) fn inside(&self, step: &Step) -> &[Turn<'a>] {
         let turns = self.by_parent.get(&Some(step.number));

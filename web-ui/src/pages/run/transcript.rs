@@ -1,16 +1,14 @@
 //! A run as turns: what the model said, and the calls that it made.
 
-mod turns;
-
 use std::collections::HashMap;
 
 use backtrail_domain::{Part, Run, Step, text};
 use backtrail_service::{Recording, Retrieval};
 use leptos::prelude::*;
 
-use self::turns::{MAX_NESTING, Turn, Turns, loop_period};
 use super::item::with_step;
 use super::search::Search;
+use super::turns::{MAX_NESTING, Turn, Turns, loop_period};
 use crate::params::Params;
 use crate::parts::content::Clip;
 use crate::parts::elements::{button_link, collapsed, empty_state, list};
