@@ -21,13 +21,13 @@ pub struct Finding {
     pub wasted_usd: Option<f64>,
     pub wasted_ms: u64,
     /// The tool, or else the model, that it is about.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default)]
     pub tool: Option<String>,
     /// The error behind it, with `#` in place of ids, numbers and times.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default)]
     pub masked_error: Option<String>,
     /// Set for a crash.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default)]
     pub exception: Option<Exception>,
 }
 

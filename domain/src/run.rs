@@ -153,7 +153,7 @@ pub struct Summary {
     /// Set on replays and forks.
     pub parent: Option<RunLink>,
     /// On a replay: `reproduced`, `diverged` or `stopped`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default)]
     pub verdict: Option<String>,
     pub replay: Replayability,
     /// For a run in a conversation, the calls that changed something or may have.

@@ -29,7 +29,7 @@ fn failed_model_calls_in_a_row_are_a_retry_storm() {
     for _ in 0..4 {
         agent.chat(json!([])).last().status.code = Status::ERROR;
     }
-    agent.assert_findings(&["retry_storm"]);
+    agent.assert_findings(&["crash", "retry_storm"]);
 }
 
 #[test]

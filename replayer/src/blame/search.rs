@@ -5,10 +5,10 @@
 //! forks wherever the outcome would tell most about the place.
 
 /// The chances of ending well before the fault and after it, and how likely each pair is at first.
-const RATES_BEFORE: [(f64, f64); 4] = [(0.3, 0.1), (0.55, 0.2), (0.8, 0.35), (0.96, 0.35)];
-const RATES_AFTER: [(f64, f64); 3] = [(0.01, 0.5), (0.12, 0.35), (0.28, 0.15)];
+const RATES_BEFORE: [(f64, f64); 4] = [(0.35, 0.1), (0.6, 0.3), (0.8, 0.3), (0.96, 0.3)];
+const RATES_AFTER: [(f64, f64); 3] = [(0.005, 0.6), (0.1, 0.3), (0.25, 0.1)];
 /// A smaller fall than this does not make a step stand out.
-const MIN_FALL: f64 = 0.25;
+const MIN_FALL: f64 = 0.2;
 /// How likely it is at first that no checkpoint can be saved, as when a tool or the code is at fault.
 const PRIOR_OF_NONE: f64 = 0.15;
 

@@ -15,6 +15,7 @@ const RUNS: u64 = 240;
 const FIRST_RUN_OF_NEW_VERSION: u64 = 160;
 const MILLISECOND_NS: u64 = 1_000_000;
 const BETWEEN_RUNS_NS: u64 = 6 * 60_000 * MILLISECOND_NS;
+const WAVE_NS: f64 = 25.0 * 60e9;
 const COUNTRIES: [&str; 5] = ["DE", "NO", "FR", "NO", "NL"];
 const STACK: &str = r#"Traceback (most recent call last):
   File "/app/worker.py", line 41, in handle
@@ -28,7 +29,9 @@ LookupError: "#;
 pub(super) fn a_day_of_runs(now_ns: u64) -> Batch {
     let mut batch = Batch::default();
     for number in 0..RUNS {
-        let start_ns = now_ns - (RUNS - number) * BETWEEN_RUNS_NS;
+        // Traffic comes in waves.
+        let lead = (1.0 + (number as f64 / 9.0).sin()) * WAVE_NS;
+        let start_ns = now_ns - (RUNS - number) * BETWEEN_RUNS_NS - lead as u64;
         batch.spans.extend(Invoicing::new(number, start_ns).run());
     }
     batch

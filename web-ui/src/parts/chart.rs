@@ -16,9 +16,10 @@ const VALUE_LABELS_WIDTH: u32 = 46;
 const TIME_LABELS_HEIGHT: u32 = 18;
 const TOP_MARGIN: u32 = 8;
 const VALUE_LABELS: usize = 4;
-const TIME_LABELS: u64 = 4;
+const TIME_LABELS: u64 = 3;
 /// Keeps the bars narrow when the runs fall into only a few periods.
 const MIN_SLOTS: u64 = 24;
+const HEADROOM: f64 = 1.1;
 const BAR_SHARE_OF_SLOT: f64 = 0.8;
 
 #[derive(Clone, Copy)]
@@ -91,7 +92,7 @@ pub(crate) fn time_chart(
         top: f64::from(TOP_MARGIN),
         bottom: f64::from(SIZE.1 - TIME_LABELS_HEIGHT - 1),
         slot_width: f64::from(SIZE.0 - VALUE_LABELS_WIDTH) / axis.slots as f64,
-        max_value: unit.top_of_scale(highest),
+        max_value: unit.top_of_scale(highest * HEADROOM),
     };
 
     let bars = list(periods.into_iter().map(|period| plot.bar(axis, period)));

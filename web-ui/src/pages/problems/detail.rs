@@ -125,7 +125,7 @@ fn next_steps(detail: &ProblemDetail) -> AnyView {
         <div class="sides">
             <section class="card">
                 <h2>"In the latest run"</h2>
-                <p>{finding.message.clone()}" "{link(at_onset.to_url(&urls::run(detail.problem.latest_run)), "Open it")}</p>
+                <p>{finding.message.clone()}" "{link(at_onset.to_url(&urls::run(detail.problem.latest_run)), "Open\u{a0}it")}</p>
                 {frames(finding)}
             </section>
             <section class="card" data-with-origin>

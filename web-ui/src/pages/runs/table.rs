@@ -17,7 +17,10 @@ pub(super) fn view(runs: &[Summary], snippets: Vec<Option<Snippet>>, params: &Pa
     if runs.is_empty() {
         return empty_state("No run matches", "Widen the search or clear the filters.");
     }
-    let columns = Column::chosen(params);
+    let mut columns = Column::chosen(params);
+    if !params.has("column") && runs.iter().all(|run| run.version.is_none()) {
+        columns.retain(|column| *column != Column::Version);
+    }
     let mut snippets = snippets.into_iter();
     let rows = runs
         .iter()
@@ -117,6 +120,11 @@ fn row(run: &Summary, columns: &[Column], snippet: Option<Snippet>, params: &Par
         .with("find", found_text.unwrap_or_default())
         .to_url(&urls::run(run.trace_id));
     let task = run.task.as_deref().unwrap_or_default();
+    // A snippet that is the start of the task takes the task's place.
+    let is_shown_below = snippet
+        .as_ref()
+        .is_some_and(|snippet| task.starts_with(&format!("{}{}", snippet.before, snippet.found)));
+    let task = if is_shown_below { "" } else { task };
     let snippet = snippet.map(
         |Snippet {
              before,
