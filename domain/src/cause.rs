@@ -25,6 +25,7 @@ impl Cause {
             finding.kind.as_str(),
             finding.tool.as_deref().unwrap_or_default(),
             finding.masked_error.as_deref().unwrap_or_default(),
+            own_function(finding).unwrap_or_default(),
         ]);
         Self {
             problem_id: digest.to_string()[..ID_DIGITS].to_owned(),
@@ -57,11 +58,18 @@ impl Summary {
     }
 }
 
+/// An error such as `AssertionError` says little without its place.
+fn own_function(finding: &Finding) -> Option<&str> {
+    finding.exception.as_ref()?.own_function.as_deref()
+}
+
 fn title(agent: &str, finding: &Finding) -> String {
     let tool = finding.tool.as_deref().unwrap_or("a tool");
     let what = match finding.kind {
-        FindingKind::Crash if finding.tool.is_some() => format!("crashes in {tool}"),
-        FindingKind::Crash => "crashes".to_owned(),
+        FindingKind::Crash => match own_function(finding).or(finding.tool.as_deref()) {
+            Some(place) => format!("crashes in {place}"),
+            None => "crashes".to_owned(),
+        },
         FindingKind::DoubleEffect => format!("runs {tool} twice"),
         FindingKind::RepeatedCall => format!("repeats the same call of {tool}"),
         FindingKind::Cycle => format!("goes round {tool}"),

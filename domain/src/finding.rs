@@ -33,6 +33,7 @@ pub struct Finding {
 
 /// What a run ended in.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Exception {
@@ -40,8 +41,13 @@ pub struct Exception {
     #[serde(rename = "type")]
     pub class: Option<String>,
     pub message: String,
-    /// The few frames nearest to where it was thrown, innermost first.
+    /// The few frames nearest to where it, or else its cause, was thrown. Innermost first.
     pub frames: Vec<String>,
+    /// The exception that it wraps, as `Type: message`. Of several, the one that came first.
+    pub cause: Option<String>,
+    /// The innermost frame of the program's own code, and the name of its function.
+    pub own_frame: Option<String>,
+    pub own_function: Option<String>,
 }
 
 impl Finding {

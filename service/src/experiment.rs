@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use backtrail_analysis::Recording;
 use backtrail_domain::{TraceId, text};
-use backtrail_replayer::blame::{Conclusion, Sample, Search, interval};
+use backtrail_replayer::EndingRule;
+use backtrail_replayer::blame::{Conclusion, Sample, Search, interval, is_well_as_recorded};
 pub use backtrail_replayer::suite::Expect;
 use serde::Serialize;
 
@@ -39,8 +40,10 @@ pub struct Experiment<'a> {
 #[derive(Default, Serialize)]
 pub struct Spending {
     pub forks: usize,
-    /// As far as it is known.
+    /// A fork whose cost is not known counts as the recorded run did from its step on.
     pub cost_usd: f64,
+    /// How many forks had a call with no price or no token counts.
+    pub unpriced_forks: usize,
     pub stopped_at_cost_limit: bool,
     /// Forks that are not counted, because the live model failed.
     pub model_failures: usize,
@@ -139,6 +142,7 @@ impl Experiment<'_> {
 
     pub fn sample(&self, fork: &Fork, samples: usize) -> Result<Sampled> {
         replay::check(&self.recording, Some(fork))?;
+        self.check_failure_can_show()?;
         let mut spending = Spending::default();
         let mut endings = Vec::new();
         while endings.len() < samples {
@@ -165,6 +169,9 @@ impl Experiment<'_> {
                 "`backtrail show RUN` lists its steps",
             ));
         }
+
+        self.check_failure_can_show()?;
+        self.check_failure_recurs()?;
 
         let mut search = Search::new(checkpoints.len());
         let mut spending = Spending::default();
@@ -220,6 +227,50 @@ impl Experiment<'_> {
         Ok(blame)
     }
 
+    /// Without its program, a run that crashed in its own code would end well whatever the model said.
+    fn check_failure_can_show(&self) -> Result<()> {
+        let run = &self.recording.run.summary;
+        let has_crashed = run
+            .findings
+            .iter()
+            .any(|finding| finding.exception.is_some());
+        if has_crashed && run.replay.needs_program && self.launch.is_none() {
+            return Err(Error::invalid(
+                "this run crashed in its program, so forks without the program cannot show whether that is gone",
+                "add it: --sealed -- python agent.py",
+            ));
+        }
+        Ok(())
+    }
+
+    /// The control of the experiment, which calls no model: with every answer as recorded, the run must
+    /// go wrong. Otherwise all forks would end well, and the last step would get the blame.
+    fn check_failure_recurs(&self) -> Result<()> {
+        let settings = &self.workspace.config.analysis;
+        let earlier = &self.plan.earlier_runs;
+        let is_well = if self.launch.is_some() {
+            let plan = Plan {
+                ending: EndingRule::Any,
+                ..self.plan.clone()
+            };
+            let trial = replay::replay(&self.recording, &plan, self.runner())?;
+            match Sample::of(&trial, &self.recording, earlier, &self.expect, settings).0 {
+                Sample::Diverged { step, field } => return Err(diverged(step, &field)),
+                sample => matches!(sample, Sample::Well),
+            }
+        } else {
+            is_well_as_recorded(&self.recording, earlier, &self.expect, settings)
+        };
+
+        if is_well {
+            return Err(Error::conflict(
+                "with its recorded answers this run ends well, so no step is to blame",
+                "use the code that made the run, and an --expect that the run does not meet",
+            ));
+        }
+        Ok(())
+    }
+
     /// A fork, and whether it ended well. `None` at the cost limit.
     fn fork_once(&self, fork: &Fork, spending: &mut Spending) -> Result<Option<(Trial, bool)>> {
         let mut last_failure = String::new();
@@ -244,6 +295,8 @@ impl Experiment<'_> {
                 &self.expect,
                 settings,
             );
+            spending.unpriced_forks += usize::from(cost_usd.is_none());
+            let cost_usd = cost_usd.unwrap_or(expected_usd);
             spending.cost_usd += cost_usd;
             spending.highest_cost_usd = spending.highest_cost_usd.max(cost_usd);
 
@@ -292,7 +345,7 @@ impl Experiment<'_> {
 
 fn diverged(step: usize, field: &str) -> Error {
     Error::conflict(
-        format!("the program leaves the recording at step {step}, before the fork: {field}"),
+        format!("the program leaves the recording at step {step}: {field}"),
         "`backtrail replay` shows the difference; use the code that made the run, or add --volatile",
     )
 }

@@ -26,6 +26,8 @@ pub struct TwoVersions {
 pub struct Comparison {
     pub a: VersionFigures,
     pub b: VersionFigures,
+    /// Only the runs of these agents, which have both versions, are compared.
+    pub agents: Vec<String>,
     /// Those whose share of the runs rose most come first.
     pub problems: Vec<ProblemChange>,
 }
@@ -87,26 +89,16 @@ impl Service {
                 "leave those filters out",
             ));
         }
+        let (a, b) = self.choose_versions(wanted, scope)?;
+        let (a, b) = (&a, &b);
+        let scope = &self.kin_of(a, &self.kin_of(b, scope)?)?;
         let versions = self.versions(scope)?;
-        let b = wanted.b.as_ref().or(versions
-            .iter()
-            .find(|version| Some(*version) != wanted.a.as_ref()));
-        let before_b = versions
-            .iter()
-            .skip_while(|version| Some(*version) != b)
-            .nth(1);
-        let other = versions.iter().find(|version| Some(*version) != b);
-        let (Some(a), Some(b)) = (wanted.a.as_ref().or(before_b).or(other), b) else {
-            return Err(Error::not_found(
-                "these runs have fewer than two versions",
-                "have the agent set `service.version`, as in OTEL_RESOURCE_ATTRIBUTES=service.version=1.4",
-            ));
-        };
 
         let of = |version: &str| scope.clone().originals().with(Facet::Version, version);
         let mut comparison = Comparison {
             a: self.figures(a, &of(a), &versions)?,
             b: self.figures(b, &of(b), &versions)?,
+            agents: scope.facets.get(&Facet::Agent).cloned().unwrap_or_default(),
             problems: self.problem_changes(&of(a), &of(b))?,
         };
         let rise = |change: &ProblemChange| {
@@ -119,15 +111,66 @@ impl Service {
         Ok(comparison)
     }
 
+    /// By default, the last version to appear that has one before it.
+    fn choose_versions(&self, wanted: &TwoVersions, scope: &RunQuery) -> Result<(String, String)> {
+        const MAX_TRIED: usize = 10;
+        let candidates = match (&wanted.a, &wanted.b) {
+            (Some(a), Some(b)) => return Ok((a.clone(), b.clone())),
+            (_, Some(b)) => vec![b.clone()],
+            (Some(a), None) => self.versions(&self.kin_of(a, scope)?)?,
+            (None, None) => self.versions(scope)?,
+        };
+
+        for b in candidates
+            .into_iter()
+            .filter(|b| Some(b) != wanted.a.as_ref())
+            .take(MAX_TRIED)
+        {
+            let versions = self.versions(&self.kin_of(&b, scope)?)?;
+            let before_b = versions
+                .into_iter()
+                .skip_while(|version| *version != b)
+                .nth(1);
+            if let Some(a) = wanted.a.clone().or(before_b) {
+                return Ok((a, b));
+            }
+        }
+        Err(Error::not_found(
+            "no agent here has such a version and an earlier one",
+            "have the agent set `service.version`, as in OTEL_RESOURCE_ATTRIBUTES=service.version=1.4",
+        ))
+    }
+
+    /// Narrows `scope` to the agents and services that have this version. Others number theirs apart.
+    fn kin_of(&self, version: &str, scope: &RunQuery) -> Result<RunQuery> {
+        let of_version = scope.clone().originals().with(Facet::Version, version);
+        let mut kin = scope.clone();
+        for facet in [Facet::Agent, Facet::Service] {
+            let groups = self.groups(&of_version, facet, GroupOrder::MostRuns, 0..MAX_VERSIONS)?;
+            let mut names: Vec<_> = groups.into_iter().map(|group| group.name).collect();
+            // A run also goes by the names of its sub-agents, which were not asked for.
+            names.retain(|name| {
+                scope
+                    .facets
+                    .get(&facet)
+                    .is_none_or(|wanted| wanted.contains(name))
+            });
+            if !names.is_empty() {
+                kin.facets.insert(facet, names);
+            }
+        }
+        Ok(kin)
+    }
+
     fn figures(&self, version: &str, query: &RunQuery, known: &[String]) -> Result<VersionFigures> {
         let total = self.overview(query)?.total;
         if total.runs == 0 {
             return Err(Error::not_found(
-                format!("no run has version {:?}", text::clip(version, 80)),
                 format!(
-                    "the versions are: {}",
-                    text::excerpt(&known.join(", "), 300)
+                    "no run of the other version's agents has version {:?}",
+                    text::clip(version, 80)
                 ),
+                format!("theirs are: {}", text::excerpt(&known.join(", "), 300)),
             ));
         }
 

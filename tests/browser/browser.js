@@ -80,3 +80,17 @@ export async function accessibilityViolations(page) {
     .filter(({ impact }) => ["serious", "critical"].includes(impact))
     .map(({ id, nodes }) => `${id} at ${page.url()}: ${nodes[0].html}`);
 }
+
+/** Ticks values in one of the filters, and applies it. */
+export async function pick(page, filter, ...labels) {
+  await page.locator(".picker summary", { hasText: filter }).click();
+  for (const label of labels) {
+    await page
+      .locator(".picker[open] label", { hasText: label })
+      .first()
+      .click();
+  }
+  const loaded = page.waitForEvent("load");
+  await page.locator(".picker[open] button").click();
+  await loaded;
+}

@@ -3,7 +3,12 @@ import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
 import { test } from "node:test";
-import { accessibilityViolations, pressKeys, waitForText } from "./browser.js";
+import {
+  accessibilityViolations,
+  pick,
+  pressKeys,
+  waitForText,
+} from "./browser.js";
 import { BINARY, span, toolSpan } from "./server.js";
 import { visit } from "./visit.js";
 
@@ -14,7 +19,7 @@ function range(start, end) {
 test("find the stalled run, jump to its onset, fork it and read the diff", async (context) => {
   const { page } = await visit(context, "demo");
 
-  await page.getByLabel("Finding").selectOption("stall");
+  await pick(page, "Finding", "Stalled");
   await page.waitForURL(/\?finding=stall$/);
   await page.getByRole("link", { name: /B-7731/ }).click();
 
@@ -157,7 +162,11 @@ function runFullOfMarkup() {
     ...toolSpan(2, `${MARKUP}${"x".repeat(50_000)}THE END`),
     status: { code: 2, message: MARKUP },
   };
-  return [agent, modelCall, failedToolCall];
+  return [
+    { ...agent, status: { code: 2, message: MARKUP } },
+    modelCall,
+    failedToolCall,
+  ];
 }
 
 test("trace text is never markup", async (context) => {
@@ -182,6 +191,8 @@ test("trace text is never markup", async (context) => {
     "/diff?a=last&b=last",
     `/conversations?id=${query}`,
     "/overview",
+    "/problems",
+    `/?agent=${query}`,
     `/sql?sql=FROM runs --${query}`,
   ];
   const urls = [
@@ -254,6 +265,7 @@ test("signing in leads to the page that was asked for", async (context) => {
 test("every page is accessible in both themes, and fits 900 pixels and a phone", async (context) => {
   const { page, server } = await visit(context, "demo");
   const [fork, stalled] = await server.listRuns();
+  const { problems } = await (await fetch(`${server.url}/api/problems`)).json();
   const runPath = `/runs/${stalled.trace_id}`;
   const paths = [
     "/",
@@ -265,6 +277,10 @@ test("every page is accessible in both themes, and fits 900 pixels and a phone",
     `/conversations?id=${stalled.conversation_id}`,
     "/overview",
     "/waiting",
+    "/problems",
+    `/problems/${problems[0].id}`,
+    "/versions",
+    "/?q=invoice&origin=fork&origin=original",
     "/sql?sql=FROM runs",
     "/runs/nope",
   ];

@@ -1,7 +1,7 @@
 // What the pages show of a run, and that nothing is lost while it grows.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { waitForText } from "./browser.js";
+import { pick, waitForText } from "./browser.js";
 import { span, toolSpan } from "./server.js";
 import { visit } from "./visit.js";
 
@@ -158,7 +158,7 @@ test("thirty files at once each get a result, and all are imported", async (cont
   });
 
   await page.getByLabel("Choose files").setInputFiles(files);
-  await waitForText(page, ".paging", "30 runs stored");
+  await waitForText(page, ".tally", /^30 runs/);
   await waitForText(page, "#imports p", "29.json: 1 spans");
   assert.equal(
     await page.locator("#imports p", { hasText: "1 spans" }).count(),
@@ -169,19 +169,19 @@ test("thirty files at once each get a result, and all are imported", async (cont
 
 test("a list holds still under the pointer, and Back restores its filters", async (context) => {
   const { page, server } = await visit(context, "demo");
-  const rowCount = await page.locator(".subject").count();
+  const firstRow = await page.locator(".subject").first().textContent();
   await page.locator(".subject").first().hover();
   await server.sendSpans([toolSpan(1, "new")]);
   await page.getByRole("button", { name: "Show updates" }).waitFor();
-  assert.equal(await page.locator(".subject").count(), rowCount);
+  assert.equal(await page.locator(".subject").first().textContent(), firstRow);
 
   await page.mouse.move(0, 0);
-  await page.locator(".subject").nth(rowCount).waitFor();
+  await waitForText(page, ".runs tbody tr:first-child", "Running");
 
-  await page.getByLabel("Outcome").selectOption("error");
+  await pick(page, "Outcome", "Error");
   await page.waitForURL(/outcome=error/);
   await page.goBack();
-  assert.equal(await page.getByLabel("Outcome").inputValue(), "");
+  assert.equal(await page.locator("[name=outcome]:checked").count(), 0);
 });
 
 test("a wrong name in a diff keeps the form, and SQL downloads all its rows", async (context) => {

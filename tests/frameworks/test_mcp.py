@@ -18,6 +18,7 @@ MAX_RESULT_LENGTH = 7000
 def test_the_official_client_reads_runs(workspace):
     good_run = workspace.import_run("pydantic-ai", "ok")
     loop_run = workspace.import_run("pydantic-ai", "loop")
+    problem = workspace.json("problems")["problems"][0]
     # Each is a tool, its arguments, and what its result must hold.
     cases = [
         ("list_runs", {"finding": "any"}, loop_run[:12]),
@@ -25,6 +26,16 @@ def test_the_official_client_reads_runs(workspace):
         ("outline", {"run": loop_run}, "Began at step 4"),
         ("read_step", {"run": loop_run, "step": 3}, "order service unavailable"),
         ("diff", {"a": good_run, "b": loop_run}, "First divergence at step 1"),
+        (
+            "list_problems",
+            {"outcome": ["turn_cap", "error"]},
+            "repeats the same call of lookup_order",
+        ),
+        ("read_problem", {"problem": problem["id"]}, f"--add {loop_run[:12]}"),
+        ("stack_trace", {"run": loop_run}, "UsageLimitExceeded"),
+        ("commands", {"run": loop_run}, f"--data {workspace.data} test tests/agent --add"),
+        ("sql", {"sql": "SELECT count(*) + 40 FROM runs"}, "42"),
+        ("list_runs", {"status": "failed"}, 'list_runs has no argument "status"'),
         # Unlike a command, a tool must not take a file's path for a run.
         ("outline", {"run": str(workspace.folder / "run.jsonl")}, "missing or wrong"),
     ]

@@ -45,8 +45,15 @@ export async function revealInTree() {
     find("[aria-current]", pageTree) ??
     find("[data-holds-selection]", pageTree);
   if (row) {
-    const block = isFarFromView(pageTree, row) ? "center" : "nearest";
-    row.scrollIntoView({ block });
+    // Not `scrollIntoView`, which on a phone would scroll the page's heading away too.
+    const view = pageTree.getBoundingClientRect();
+    const { top, bottom } = row.getBoundingClientRect();
+    if (isFarFromView(pageTree, row)) {
+      pageTree.scrollTop += top - view.top - view.height / 2;
+    } else {
+      pageTree.scrollTop +=
+        Math.min(0, top - view.top) + Math.max(0, bottom - view.bottom);
+    }
   }
 }
 

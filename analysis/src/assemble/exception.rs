@@ -7,10 +7,9 @@ use regex::Regex;
 
 use super::layout::Layout;
 use super::outcome::Ending;
+use super::stack;
 use crate::view::SpanView;
 
-const MAX_FRAMES: usize = 5;
-const MAX_FRAME_CHARS: usize = 240;
 const MAX_MESSAGE_CHARS: usize = 1000;
 /// The harness's stop reason for a model call that failed for good.
 const MODEL_ERROR: &str = "model_error";
@@ -48,7 +47,8 @@ fn recorded_on(span: &SpanView, error: &str) -> Option<Exception> {
     let mut exception = Exception::default();
     exception.class = Some(class.to_owned()).filter(|class| !class.is_empty());
     exception.message = headline(&message);
-    exception.frames = frames(
+    stack::read_into(
+        &mut exception,
         &span
             .exception_text("exception.stacktrace")
             .unwrap_or_default(),
@@ -64,7 +64,7 @@ fn from_text(error: &str) -> Exception {
     });
 
     let mut exception = Exception::default();
-    exception.frames = frames(error);
+    stack::read_into(&mut exception, error);
     match CLASS_AND_MESSAGE.captures(error) {
         Some(parts) => {
             exception.class = Some(parts[1].to_owned());
@@ -80,33 +80,4 @@ fn headline(message: &str) -> String {
     let message = message.split("\nTraceback").next().unwrap_or_default();
     let message = message.split("\n    at ").next().unwrap_or_default();
     text::excerpt(message, MAX_MESSAGE_CHARS)
-}
-
-/// The innermost frames. Python prints those last, and JavaScript, Java and .NET first.
-fn frames(stack: &str) -> Vec<String> {
-    static PYTHON_FRAME: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"File "([^"\n]+)", line (\d+), in (\S+)"#).expect("a valid pattern")
-    });
-
-    // Of chained exceptions, the last is the one that ended the run.
-    let last_traceback = stack
-        .rsplit("Traceback (most recent call last)")
-        .next()
-        .unwrap_or_default();
-    let python_frames = PYTHON_FRAME.captures_iter(last_traceback);
-    let mut frames: Vec<String> = python_frames
-        .map(|frame| format!("{} ({}:{})", &frame[3], &frame[1], &frame[2]))
-        .collect();
-    frames.reverse();
-    if frames.is_empty() {
-        let lines = stack
-            .lines()
-            .filter_map(|line| line.trim_start().strip_prefix("at "));
-        frames.extend(lines.map(str::to_owned));
-    }
-
-    let innermost = frames.iter().take(MAX_FRAMES);
-    innermost
-        .map(|frame| text::excerpt(frame, MAX_FRAME_CHARS))
-        .collect()
 }

@@ -12,6 +12,7 @@ mod layout;
 mod outcome;
 mod recovery;
 mod requests;
+mod stack;
 mod steps;
 mod summary;
 

@@ -67,16 +67,20 @@ pub(super) fn masked(error: &str) -> Option<String> {
     static WORD: LazyLock<Regex> = LazyLock::new(|| {
         let address = r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+";
         let temporary_name = r"\btmp\w{6,}";
+        let status = r"(?<label>(?i:\b(?:code|status|http|error))[ :=]{1,2})(?<status>[45]\d\d)\b";
+        // Only ASCII, since Chinese and Japanese put no space between a word and a number.
+        let word = r"-?[A-Za-z\d_]+(?:-[A-Za-z\d_]+)*";
         Regex::new(&format!(
-            r"(?<opaque>{address}|{temporary_name})|-?\w+(?:-\w+)*"
+            "(?<opaque>{address}|{temporary_name})|{status}|{word}"
         ))
         .expect("a valid pattern")
     });
-    static DAY_OR_MONTH: LazyLock<Regex> = LazyLock::new(|| {
+    static WORDS_OF_TIME: LazyLock<Regex> = LazyLock::new(|| {
         let day = "(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs)?|Fri|Sat(?:ur)?|Sun)(?:day)?";
         let month = "Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|Aug(?:ust)?\
             |Sep(?:tember)?|Oct(?:ober)?|Nov(?:ember)?|Dec(?:ember)?";
-        Regex::new(&format!(r"\b(?:{day}|{month})\b|# ?[AP]M\b")).expect("a valid pattern")
+        let unit = "[AP]M|ms|s|min|(?:milli)?seconds?|minutes?|hours?";
+        Regex::new(&format!(r"\b(?:{day}|{month})\b|# ?(?:{unit})\b")).expect("a valid pattern")
     });
     // A time, an amount or a list of ids is one mask, however many parts it has.
     static MASKS_IN_A_ROW: LazyLock<Regex> = LazyLock::new(|| {
@@ -84,13 +88,40 @@ pub(super) fn masked(error: &str) -> Option<String> {
     });
 
     let error = text::excerpt(without_python_stack(error), MAX_CHARS_READ);
-    let error = WORD.replace_all(&error, |word: &Captures| {
-        let is_masked = word.name("opaque").is_some() || is_id_or_number(&word[0]);
-        if is_masked { MASK } else { &word[0] }.to_owned()
-    });
-    let error = DAY_OR_MONTH.replace_all(&error, MASK);
+    let error = WORD.replace_all(&error, masked_word);
+    let error = WORDS_OF_TIME.replace_all(&error, MASK);
     let error = MASKS_IN_A_ROW.replace_all(&error, MASK);
     (!error.is_empty()).then(|| text::excerpt(&error, MAX_CHARS_KEPT))
+}
+
+fn masked_word(word: &Captures) -> String {
+    static NUMBERED_NAME: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^([a-z_]{2,}[a-z])\d+((?:_[a-z]+)*)$").expect("a valid pattern")
+    });
+
+    // 401 and 429 are different causes, but a server that is down answers 502 or 503 by chance.
+    if let Some(status) = word.name("status").map(|status| status.as_str()) {
+        return format!(
+            "{}{}",
+            &word["label"],
+            if status.starts_with('5') {
+                "5xx"
+            } else {
+                status
+            }
+        );
+    }
+    // `address1` and `sha256` keep their letters, as `order17` does.
+    let is_name = |parts: &Captures| !parts[1].bytes().all(|byte| byte.is_ascii_hexdigit());
+    if word.name("opaque").is_some() {
+        MASK.to_owned()
+    } else if let Some(parts) = NUMBERED_NAME.captures(&word[0]).filter(is_name) {
+        format!("{}{MASK}{}", &parts[1], &parts[2])
+    } else if is_id_or_number(&word[0]) {
+        MASK.to_owned()
+    } else {
+        word[0].to_owned()
+    }
 }
 
 /// A stack trace has its error last, and its lines move with every edit of the code.
@@ -146,6 +177,10 @@ mod tests {
             ),
             ("unknown ids [17, 18, 19]", "unknown ids [#]"),
             ("balance is -12.50", "balance is #"),
+            ("gave up after 1.5 s", "gave up after #"),
+            ("订单123不存在", "订单#不存在"),
+            ("no oauth2_token for order17", "no oauth#_token for order#"),
+            ("Error code: 503", "Error code: 5xx"),
             (
                 "cannot open /tmp/tmpxkqzvbwa/out.csv",
                 "cannot open /tmp/#/out.csv",
@@ -166,6 +201,7 @@ mod tests {
             "KeyError: 'total'",
             "no attribute 'shipping_address'",
             "AI_APICallError",
+            "Error code: 429",
             "INSUFFICIENT_PERMISSIONS",
         ] {
             assert_eq!(masked(error).as_deref(), Some(error));

@@ -61,12 +61,28 @@ fn message(exception: &Exception, thrower: Option<&Step>) -> String {
             text::excerpt(&exception.message, MAX_QUOTED_CHARS)
         );
     }
+    if let Some(cause) = &exception.cause {
+        message += &format!(", caused by “{}”", text::excerpt(cause, MAX_QUOTED_CHARS));
+    }
     message + "."
 }
 
-/// The class is kept whole, although it may have a digit.
 fn masked_error(exception: &Exception) -> Option<String> {
-    match (&exception.class, masked(&exception.message)) {
+    let own = with_class(exception.class.as_deref(), &exception.message);
+    let wrapped = exception.cause.as_deref().and_then(|cause| {
+        let (class, message) = cause.split_once(':').unwrap_or((cause, ""));
+        with_class(class.rsplit('.').next(), message)
+    });
+    match (own, wrapped) {
+        // A framework may raise an exception again.
+        (Some(own), Some(wrapped)) if own != wrapped => Some(format!("{own}, from {wrapped}")),
+        (own, wrapped) => own.or(wrapped),
+    }
+}
+
+/// The class is kept whole, although it may have a digit.
+fn with_class(class: Option<&str>, message: &str) -> Option<String> {
+    match (class, masked(message)) {
         (Some(class), Some(message)) => Some(format!("{}: {message}", short_name(class))),
         (Some(class), None) => Some(short_name(class)),
         (None, message) => message,

@@ -1,6 +1,7 @@
 mod builder;
 mod comparing;
 mod costs;
+mod crashes;
 mod detectors;
 mod dialects;
 mod diffing;

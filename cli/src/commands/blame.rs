@@ -126,6 +126,9 @@ fn verdict(blame: &Blame) -> String {
             "No step stands out: forks fail from the first step on ({percent}% likely). \
              Look at the instructions, the tools' results or the code."
         ),
+        _ if blame.spending.stopped_at_cost_limit => {
+            "No step stands out in the forks that the cost limit allowed.".to_owned()
+        }
         _ => "No step stands out in these forks. More of them may show one: raise --max-forks."
             .to_owned(),
     }

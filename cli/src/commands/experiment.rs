@@ -89,12 +89,23 @@ pub(super) fn rate(evidence: &Evidence) -> String {
 
 pub(super) fn spending_lines(spending: &Spending) -> Vec<String> {
     let forks = text::count(spending.forks, "fork");
+    let about = if spending.unpriced_forks > 0 {
+        "at a guess "
+    } else {
+        ""
+    };
     let mut lines = vec![format!(
-        "{forks}, {} spent. The ranges are 95% intervals.",
+        "{forks}, {about}{} spent. The ranges are 95% intervals.",
         text::money(Some(spending.cost_usd))
     )];
     if spending.stopped_at_cost_limit {
         lines.push("It stopped at the cost limit; --max-cost raises that.".to_owned());
+    }
+    if spending.unpriced_forks > 0 {
+        lines.push(format!(
+        "warning: the cost of {} is not known, for want of a price or token counts. The limit went by the recorded run's cost, if that is known.",
+        text::count(spending.unpriced_forks, "fork")
+    ));
     }
     if spending.model_failures > 0 {
         lines.push(format!(

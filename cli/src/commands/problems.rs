@@ -83,7 +83,7 @@ pub(crate) fn problems(workspace: &Workspace, options: Problems) -> Result<Exit>
             let detail = connection.problem(&id, &filter)?;
             match format {
                 Format::Json => say_json(&detail)?,
-                Format::Text => say(describe::problem(&detail))?,
+                Format::Text => say(describe::problem(&detail, &workspace.flags()))?,
             }
         }
         (Some(id), Some(triage)) => {

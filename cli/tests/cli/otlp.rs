@@ -285,6 +285,13 @@ fn each_finding_goes_to_the_webhook_once() {
     wait_until("the first run's cap is posted", || {
         posts_of("turn_cap") >= 1
     });
+    // A post that is not yet noted as delivered would rightly be sent again.
+    wait_until("the outbox is empty", || {
+        server
+            .get("/metrics")
+            .body
+            .contains("backtrail_outbox_posts 0")
+    });
     drop(server);
 
     // Neither the restart nor the repeated import may post the first run's findings again.

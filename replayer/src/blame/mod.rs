@@ -5,5 +5,5 @@
 mod sample;
 mod search;
 
-pub use self::sample::{Sample, interval};
+pub use self::sample::{Sample, interval, is_well_as_recorded};
 pub use self::search::{Conclusion, Count, Search};

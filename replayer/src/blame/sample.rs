@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use backtrail_analysis::{Recording, Settings};
-use backtrail_domain::{ModelError, Run, Step};
+use backtrail_domain::{ModelError, Run, Step, Trace};
 
-use crate::report::{Trial, Verdict};
+use crate::report::{Report, Trial, Verdict};
 use crate::suite::{Expect, Judge};
 
 /// A request that the model finds too long or malformed is the agent's own doing.
@@ -25,16 +25,20 @@ pub enum Sample {
 }
 
 impl Sample {
-    /// Judges a fork, and gives what it is known to have cost.
+    /// Judges a fork, and gives what it cost, if every live call has a price and token counts.
     pub fn of(
         trial: &Trial,
         recorded: &Recording,
         earlier: &[Arc<Recording>],
         expect: &Expect,
         settings: &Settings,
-    ) -> (Self, f64) {
+    ) -> (Self, Option<f64>) {
         let run = Recording::of(trial.trace.clone(), settings).run;
-        let cost_usd = run.steps.iter().filter_map(|step| step.cost_usd).sum();
+        let paid_for = run
+            .steps
+            .iter()
+            .filter(|step| step.model().is_some() && !step.replayed && step.error().is_none());
+        let cost_usd = paid_for.map(|step| step.cost_usd).sum();
 
         let sample = if let Verdict::Diverged(divergence) = &trial.report.verdict {
             Self::Diverged {
@@ -47,10 +51,68 @@ impl Sample {
             Self::ModelFailed(failure.message)
         } else {
             let unmet = Judge::new(trial, recorded, earlier, settings).unmet(expect);
-            unmet.into_iter().next().map_or(Self::Well, Self::Badly)
+            unmet
+                .into_iter()
+                .next()
+                .or_else(|| lack_of_answer(&run))
+                .map_or(Self::Well, Self::Badly)
         };
         (sample, cost_usd)
     }
+}
+
+/// A program may well exit 0 after a reply that is empty, refused or cut short.
+fn lack_of_answer(run: &Run) -> Option<String> {
+    const UNFINISHED: [&str; 7] = [
+        "length",
+        "max_tokens",
+        "max_output_tokens",
+        "incomplete",
+        "content_filter",
+        "refusal",
+        "safety",
+    ];
+
+    let call = run
+        .steps
+        .iter()
+        .rev()
+        .find_map(Step::model)
+        .filter(|call| call.error.is_none())?;
+    let reason = call
+        .finish_reason
+        .as_deref()
+        .unwrap_or_default()
+        .to_lowercase();
+    if UNFINISHED.contains(&reason.as_str()) {
+        return Some(format!("the model's last reply ended with `{reason}`"));
+    }
+    let is_empty = call.output.is_some()
+        && call.requests().next().is_none()
+        && call.text().is_none_or(|text| text.trim().is_empty());
+    let has_no_answer = run
+        .summary
+        .final_answer
+        .as_deref()
+        .is_none_or(|answer| answer.trim().is_empty());
+    (is_empty || has_no_answer && call.output.is_none())
+        .then(|| "the model's last reply is empty".to_owned())
+}
+
+/// Whether a run meets the expectation as it was recorded.
+pub fn is_well_as_recorded(
+    recording: &Recording,
+    earlier: &[Arc<Recording>],
+    expect: &Expect,
+    settings: &Settings,
+) -> bool {
+    let mut trace = Trace::new(recording.run.summary.trace_id);
+    trace.spans = recording.spans().to_vec();
+    let trial = Trial::new(Report::of_replay(recording), trace);
+    matches!(
+        Sample::of(&trial, recording, earlier, expect, settings),
+        (Sample::Well, _)
+    )
 }
 
 fn last_live_failure(trial: &Trial, run: &Run) -> Option<ModelError> {

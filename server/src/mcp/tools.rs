@@ -144,7 +144,7 @@ impl ToolCall<'_> {
             .workspace
             .connect()?
             .problem(&name, &RunFilter::default())?;
-        Ok(describe::problem(&detail))
+        Ok(describe::problem(&detail, &self.workspace.flags()))
     }
 
     fn stack_trace(&self) -> Result<String> {

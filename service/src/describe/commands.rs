@@ -7,8 +7,6 @@ use crate::suite::needs_fix;
 
 /// `flags` are those with which a command finds the run, each followed by a space.
 pub fn commands(run: &Summary, flags: &str) -> String {
-    let with_flags =
-        |command: String| command.replacen("backtrail ", &format!("backtrail {flags}"), 1);
     if !run.replay.possible {
         return format!("A replay is {}", how_to_replay(run));
     }
@@ -26,17 +24,21 @@ pub fn commands(run: &Summary, flags: &str) -> String {
     };
     let lines = [
         "Replay it, with no model and no side effect (exit 0 reproduced, 1 diverged):".to_owned(),
-        format!("  {}", with_flags(how_to_replay(run))),
+        format!("  {}", with_flags(&how_to_replay(run), flags)),
         format!("Make a test of it, which is {promise}:"),
-        format!("  {}", with_flags(test_command(run, &id))),
+        format!("  {}", with_flags(&test_command(run, &id), flags)),
         "Run the tests (exit 0 green, 1 red). Add --record if a fix changes what the model is asked:".to_owned(),
         "  backtrail test tests/agent".to_owned(),
         "Find the step to blame. This calls the live model, and costs money:".to_owned(),
-        format!("  {}", with_flags(blame_command(run, &id))),
+        format!("  {}", with_flags(&blame_command(run, &id), flags)),
         placeholder.to_owned(),
         format!("The task was: {}", run.task.as_deref().unwrap_or("(not recorded)")),
     ];
     lines.join("\n")
+}
+
+pub(super) fn with_flags(command: &str, flags: &str) -> String {
+    command.replacen("backtrail ", &format!("backtrail {flags}"), 1)
 }
 
 /// A word as a shell would need it typed.

@@ -2,6 +2,7 @@
 
 use backtrail_domain::text;
 
+use super::commands::with_flags;
 use super::layout::{local_time, table};
 use super::run::{blame_command, finding, run_table, test_command};
 use crate::problems::{Problem, ProblemDetail};
@@ -56,7 +57,8 @@ pub fn reach(problem: &Problem) -> String {
     parts.join(", ")
 }
 
-pub fn problem(detail: &ProblemDetail) -> String {
+/// `flags` are as for [`commands`](super::commands()).
+pub fn problem(detail: &ProblemDetail, flags: &str) -> String {
     let problem = &detail.problem;
     let seen = format!(
         "first {}, last {}",
@@ -82,8 +84,14 @@ pub fn problem(detail: &ProblemDetail) -> String {
         }
     }
     if let Some(run) = detail.run_to_test() {
-        facts.push(("Test", test_command(run, &run.trace_id.short())));
-        facts.push(("Blame", blame_command(run, &run.trace_id.short())));
+        facts.push((
+            "Test",
+            with_flags(&test_command(run, &run.trace_id.short()), flags),
+        ));
+        facts.push((
+            "Blame",
+            with_flags(&blame_command(run, &run.trace_id.short()), flags),
+        ));
     }
 
     let mut lines = vec![format!("{}  {}", problem.title, problem.id)];
@@ -101,7 +109,12 @@ pub fn problem(detail: &ProblemDetail) -> String {
 }
 
 pub fn comparison(comparison: &Comparison) -> String {
-    let Comparison { a, b, problems } = comparison;
+    let Comparison {
+        a,
+        b,
+        agents,
+        problems,
+    } = comparison;
     let heading = |label: &str| {
         vec![
             label.to_owned(),
@@ -117,11 +130,16 @@ pub fn comparison(comparison: &Comparison) -> String {
             .into_iter()
             .map(|row| vec![row.label, row.a, row.b]),
     );
+    let figures = format!(
+        "Agents: {}\n\n{}",
+        text::excerpt(&agents.join(", "), 200),
+        table(rows)
+    );
     if problems.is_empty() {
-        return table(rows);
+        return figures;
     }
 
-    let mut problem_rows = vec![heading("PROBLEM")];
+    let mut problem_rows = vec![[heading("PROBLEM"), vec!["TITLE".to_owned()]].concat()];
     for change in problems {
         problem_rows.push(vec![
             change.id.clone(),
@@ -130,5 +148,5 @@ pub fn comparison(comparison: &Comparison) -> String {
             text::excerpt(&change.title, 120),
         ]);
     }
-    format!("{}\n\n{}", table(rows), table(problem_rows))
+    format!("{figures}\n\n{}", table(problem_rows))
 }

@@ -77,6 +77,7 @@ fn tables(comparison: &Comparison, scope: &Params) -> AnyView {
         .iter()
         .map(|change| problem_row(change, comparison, scope));
     view! {
+        <p class="muted">{format!("Agents with both versions: {}", text::excerpt(&comparison.agents.join(", "), 300))}</p>
         {table("Runs", comparison, scope, list(figures))}
         {(!comparison.problems.is_empty()).then(|| table("Problems", comparison, scope, list(problems)))}
     }

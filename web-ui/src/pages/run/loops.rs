@@ -75,13 +75,10 @@ fn locate(
     let last = indices.max()?;
 
     // A framework may put spans of its own around each step.
-    while start > 0
-        && rows[start - 1].step_number.is_none()
-        && rows[start - 1].depth < rows[start].depth
-    {
-        start -= 1;
+    let depth = rows[start..=last].iter().map(|row| row.depth).min()?;
+    while rows[start].depth > depth {
+        start = start.checked_sub(1)?;
     }
-    let depth = rows[start].depth;
     let belongs_to_last =
         |row: &&Row| row.depth > rows[last].depth || row.depth > depth && row.step_number.is_none();
     let end = last + 1 + rows[last + 1..].iter().take_while(belongs_to_last).count();
@@ -94,7 +91,7 @@ fn locate(
     };
     let is_all_repeats = rows[start..end]
         .iter()
-        .all(|row| row.depth >= depth && row.step_number.is_none_or(is_repeat));
+        .all(|row| row.step_number.is_none_or(is_repeat));
     is_all_repeats.then_some(Loop {
         rows: start..end,
         steps: (*numbers.first()?, *numbers.last()?),

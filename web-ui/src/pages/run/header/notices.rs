@@ -44,7 +44,7 @@ fn finding_notice(finding: &Finding, problem_link: Option<AnyView>, step_url: St
     let innermost_frame = finding
         .exception
         .as_ref()
-        .and_then(|exception| exception.frames.first());
+        .and_then(|exception| exception.own_frame.as_ref().or(exception.frames.first()));
     let innermost_frame =
         innermost_frame.map(|frame| view! { <code class="frame">{format!("at {frame}")}</code> });
     let waste = describe_waste(finding).map(|waste| {
