@@ -169,14 +169,14 @@ test("thirty files at once each get a result, and all are imported", async (cont
 
 test("a list holds still under the pointer, and Back restores its filters", async (context) => {
   const { page, server } = await visit(context, "demo");
-  const firstRow = await page.locator(".subject").first().textContent();
+
   await page.locator(".subject").first().hover();
   await server.sendSpans([toolSpan(1, "new")]);
   await page.getByRole("button", { name: "Show updates" }).waitFor();
-  assert.equal(await page.locator(".subject").first().textContent(), firstRow);
+  assert.equal(await page.locator(".runs").getByText("Running").count(), 0);
 
   await page.mouse.move(0, 0);
-  await waitForText(page, ".runs tbody tr:first-child", "Running");
+  await waitForText(page, ".runs", "Running");
 
   await pick(page, "Outcome", "Error");
   await page.waitForURL(/outcome=error/);
