@@ -69,6 +69,14 @@ impl ConfigFile {
         if !(0.0..=1.0).contains(&self.detectors.near_cap_share) {
             return out_of_range("detectors.near_cap_share", "a share between 0 and 1");
         }
+        if let Some(days) = self.retention.journal_days
+            && (days.is_nan() || days <= 0.0)
+        {
+            return out_of_range(
+                "retention.journal_days",
+                "days above 0, or none to keep journals",
+            );
+        }
         for (model, price) in &self.prices {
             if !price.is_valid() {
                 return out_of_range(&format!("prices.{model}"), "amounts of 0 or more");

@@ -11,6 +11,10 @@ use crate::action::{Action, Failure, Invocation};
 
 /// The exit status by which a program says that it did nothing and asks to be tried again.
 const EX_TEMPFAIL: i32 = 75;
+/// The status of `timeout`, once it has killed its command.
+const TIMED_OUT: i32 = 124;
+/// A shell reports the death of its command by signal N as this plus N.
+const SIGNAL_BASE: i32 = 128;
 const MAX_OUTPUT_MEGABYTES: u64 = 16;
 const MAX_OUTPUT_BYTES: u64 = MAX_OUTPUT_MEGABYTES << 20;
 
@@ -53,6 +57,13 @@ impl Action for Program {
         }
 
         let stderr = read_output(&process.stderr).unwrap_or_default();
+        if code == TIMED_OUT || code > SIGNAL_BASE {
+            process.kill_with_descendants();
+            let cause = format!("ended with status {code}, as a command does that was killed");
+            let message = format!("{cause}\n{stdout}\n{stderr}");
+            return Err(Failure::Ambiguous(message.trim().to_owned()));
+        }
+
         let message = failure_message(status, &stdout, &stderr);
         if code == EX_TEMPFAIL {
             Err(Failure::Transient(message))

@@ -2,14 +2,14 @@
 //! address or key.
 //!
 //! Invariant: the JSON of a [`Definition`] is hashed to tell whether an agent has changed, so its
-//! fields keep their names and their order.
+//! fields keep their names and their order, and a later one is left out while it has its default.
 
 use backtrail_analysis::Thresholds;
 use backtrail_domain::{Json, Message, ToolSpec};
 use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
-use crate::model::Provider;
+use crate::model::{Api, Provider};
 use crate::rules::Rules;
 
 /// An agent's instructions, tools, caps and policies.
@@ -25,6 +25,11 @@ pub struct Definition {
     pub model: String,
     pub max_output_tokens: Option<u64>,
     pub temperature: Option<f64>,
+    #[serde(skip_serializing_if = "Api::is_chat")]
+    pub api: Api,
+    /// How hard the model is to think, in the provider's own word, such as `low` or `high`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reasoning_effort: Option<String>,
     pub max_turns: usize,
     /// Caps input and output tokens together, those of sub-agents included.
     pub max_tokens: Option<u64>,
@@ -79,6 +84,8 @@ impl Default for Definition {
             model: String::new(),
             max_output_tokens: None,
             temperature: None,
+            api: Api::default(),
+            reasoning_effort: None,
             max_turns: 20,
             max_tokens: None,
             max_seconds: None,

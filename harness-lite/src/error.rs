@@ -36,6 +36,8 @@ pub enum HarnessError {
     AgentChanged(TraceId),
     #[error("this job key belongs to run {0}, which has another task")]
     OtherTask(TraceId),
+    #[error("this job was run before: run {run} ended as {outcome}, and its journal has expired")]
+    Expired { run: TraceId, outcome: String },
     #[error("{0}")]
     NotPending(String),
     #[error("the command of {0} is still running, and may yet take effect")]

@@ -59,7 +59,7 @@ pub use harness::{Decision, Finished, Harness, Resume, Start};
 pub use http::http_agent;
 pub use journal::{Durability, Pending, RunState};
 pub use machine::Ending;
-pub use model::{HttpModel, Model, ModelFailure, Provider};
+pub use model::{Api, HttpModel, Model, ModelFailure, Provider};
 pub use retries::Retries;
 #[doc(hidden)]
 pub use rules::Rules;

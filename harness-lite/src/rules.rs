@@ -13,6 +13,8 @@ pub enum Rules {
     #[default]
     #[serde(rename = "1")]
     First,
+    /// These have the second version of the stall guard. Finish reasons are read, reasoning goes back as it came,
+    /// prompts are cached, images reach the model, and a token cap holds for sub-agents.
     #[serde(rename = "2")]
     Second,
 }

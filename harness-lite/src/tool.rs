@@ -14,6 +14,8 @@ pub(crate) const DEFAULT_TOOL_TIMEOUT: Duration = Duration::from_secs(60);
 #[derive(Clone)]
 pub struct Tool {
     pub(crate) definition: ToolDefinition,
+    /// As its author and the hooks know it. The model may have to be given another.
+    pub(crate) own_name: String,
     pub(crate) action: Arc<dyn Action>,
     pub(crate) lookup: Option<Arc<dyn Action>>,
     pub(crate) timeout: Duration,
@@ -35,6 +37,7 @@ impl Tool {
         };
         Self {
             definition,
+            own_name: name.to_owned(),
             action: Arc::new(action),
             lookup: None,
             timeout: DEFAULT_TOOL_TIMEOUT,

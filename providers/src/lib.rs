@@ -8,10 +8,12 @@
 
 mod answer_rules;
 mod apis;
+mod echo;
 mod endpoint;
 mod error;
 mod failure;
 mod fields;
+mod finish;
 mod framing;
 mod request;
 #[doc(hidden)]
@@ -22,12 +24,18 @@ mod wire_format;
 #[doc(hidden)]
 pub use answer_rules::{AnswerRules, ResponseFormat, ResponseSchema, ToolChoice};
 #[doc(hidden)]
+pub use apis::is_signed_reasoning;
+#[doc(hidden)]
+pub use echo::is_echo;
+#[doc(hidden)]
 pub use endpoint::{Endpoint, HttpResponse};
 #[doc(hidden)]
 pub use error::ApiError;
 pub use error::WireError;
 #[doc(hidden)]
 pub use failure::Failure;
+#[doc(hidden)]
+pub use finish::Finish;
 #[doc(hidden)]
 pub use framing::Framing;
 pub use request::Request;

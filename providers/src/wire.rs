@@ -1,6 +1,6 @@
 //! The public front of the wire formats.
 
-use backtrail_domain::{Json, ModelError, Reply};
+use backtrail_domain::{Json, ModelError, Reply, json};
 
 use crate::apis::{AnthropicMessages, OpenAiChat, OpenAiResponses};
 use crate::endpoint::Endpoint;
@@ -104,6 +104,17 @@ impl Wire {
         self.format().decode_reply(&self.read_response(body)?)
     }
 
+    /// As [`Self::decode_reply`], for the client that sent `request`.
+    #[doc(hidden)]
+    pub fn decode_reply_to(self, request: &Request, body: &str) -> Result<Reply, WireError> {
+        let response = self.read_response(body)?;
+        let mut reply = self.format().decode_reply(&response)?;
+        if request.wants_full_reply {
+            self.format().complete_reply(&mut reply, &response, request);
+        }
+        Ok(reply)
+    }
+
     pub fn encode_error(self, error: &ModelError) -> Json {
         self.format().encode_error(&error.into())
     }
@@ -111,5 +122,13 @@ impl Wire {
     /// What an error body says, in any provider's shape.
     pub fn error_message(body: &str) -> String {
         error::message_in(body)
+    }
+
+    /// Whether an error body says that the account's credit is used up. That comes with the status
+    /// of a rate limit, but lasts until someone pays.
+    #[doc(hidden)]
+    pub fn is_out_of_quota(body: &str) -> bool {
+        let error = &json::decode(body)["error"];
+        error["type"] == "insufficient_quota" || error["code"] == "insufficient_quota"
     }
 }

@@ -36,6 +36,10 @@ pub trait WireFormat: Debug + Sync {
 
     fn decode_reply(&self, response: &Json) -> Result<Reply, WireError>;
 
+    /// Adds to a decoded reply what a client needs to go on from it: what the provider wants back
+    /// with it, and a finish reason that the response gives only in another form.
+    fn complete_reply(&self, _reply: &mut Reply, _response: &Json, _request: &Request) {}
+
     /// Builds a response. It lacks whatever a [`Reply`] cannot hold, such as citations.
     fn encode_reply(&self, reply: &Reply, request: &Request, created_unix: u64) -> Json;
 

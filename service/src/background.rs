@@ -30,7 +30,8 @@ impl Service {
 
         // On a thread of its own, since compacting a large store takes long.
         let store = Arc::downgrade(&self.runs);
-        thread::spawn(move || keep_up_until_closed(&store, retention));
+        let schedule = RetentionSchedule::new(retention, self.harness.clone());
+        thread::spawn(move || keep_up_until_closed(&store, schedule));
 
         // A command that could not reach the store has left its spans in its journal.
         let harness = self.harness.clone();
@@ -43,8 +44,7 @@ impl Service {
     }
 }
 
-fn keep_up_until_closed(store: &Weak<AnalysedStore>, retention: Retention) {
-    let mut schedule = RetentionSchedule::new(retention);
+fn keep_up_until_closed(store: &Weak<AnalysedStore>, mut schedule: RetentionSchedule) {
     while run_once(store, |store| schedule.apply_if_due(store)).is_continue() {
         thread::sleep(ROUND);
     }

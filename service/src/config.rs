@@ -17,7 +17,9 @@ pub struct Config {
     pub sql: SqlLimits,
 }
 
-/// When old traces are deleted. Pinned runs are spared, and by default everything is kept.
+/// When old traces and journals are deleted. By default everything is kept.
+///
+/// Pinned runs are spared, and so are those that wait for a person.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
@@ -25,4 +27,6 @@ pub struct Retention {
     /// Counted from when a trace's last record arrived.
     pub days: Option<f64>,
     pub size_mb: Option<u64>,
+    /// For the journals of finished runs, counted from their last record.
+    pub journal_days: Option<f64>,
 }

@@ -159,6 +159,9 @@ fn command_hint(error: &HarnessError) -> &'static str {
             "undo the change, or add --allow-changed-agent to go on with the new file"
         }
         HarnessError::OtherTask(_) => "give each job a key of its own",
+        HarnessError::Expired { .. } => {
+            "`backtrail show` has the run if its trace is kept; to do the work again, give another key"
+        }
         HarnessError::NotPending(_) => {
             "`backtrail resume RUN` shows what waits; choose among several with --call"
         }

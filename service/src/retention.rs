@@ -1,8 +1,10 @@
-//! Deletes old traces, where the user asked for that, and decides when to compact the store.
+//! Deletes old traces and journals, where the user asked for that, and decides when to compact.
 
-use std::time::{Duration, Instant};
+use std::collections::HashSet;
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
-use backtrail_domain::TraceId;
+use backtrail_domain::{Facet, Outcome, RunQuery, TraceId};
+use backtrail_harness_lite::Harness;
 use backtrail_store::Result;
 
 use crate::analysed_store::AnalysedStore;
@@ -10,6 +12,8 @@ use crate::clock::now_ns;
 use crate::config::Retention;
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(30);
+/// Each check reads all the old journals that are still needed.
+const JOURNAL_CHECK_INTERVAL: Duration = Duration::from_secs(600);
 /// Compacting copies the file, so expiry by age does it seldom.
 const COMPACTION_INTERVAL: Duration = Duration::from_secs(6 * 3600);
 /// A compaction is followed by a rest this many times as long, however many runs are deleted.
@@ -18,22 +22,32 @@ const NS_PER_DAY: f64 = 86_400e9;
 
 pub(crate) struct RetentionSchedule {
     retention: Retention,
+    journals: Harness,
     checked_at: Option<Instant>,
+    journals_checked_at: Option<Instant>,
     compacted_at: Option<Instant>,
     rests_until: Instant,
 }
 
 impl RetentionSchedule {
-    pub(crate) fn new(retention: Retention) -> Self {
+    pub(crate) fn new(retention: Retention, journals: Harness) -> Self {
         Self {
             retention,
+            journals,
             checked_at: None,
+            journals_checked_at: None,
             compacted_at: None,
             rests_until: Instant::now(),
         }
     }
 
     pub(crate) fn apply_if_due(&mut self, runs: &AnalysedStore) -> Result<()> {
+        if let Some(days) = self.retention.journal_days
+            && is_due(self.journals_checked_at, JOURNAL_CHECK_INTERVAL)
+        {
+            self.journals_checked_at = Some(Instant::now());
+            self.expire_journals(runs, days);
+        }
         if is_due(self.checked_at, CHECK_INTERVAL) {
             self.checked_at = Some(Instant::now());
             self.apply(runs)?;
@@ -72,11 +86,30 @@ impl RetentionSchedule {
     }
 
     fn expired(&self, runs: &AnalysedStore, max_bytes: u64) -> Result<Vec<TraceId>> {
-        let before_ns = match self.retention.days {
-            Some(days) => now_ns().saturating_sub((days * NS_PER_DAY) as u64),
-            None => 0,
-        };
-        runs.store().expired(before_ns, max_bytes)
+        let before_ns = self.retention.days.map_or(0, days_ago_ns);
+        let mut expired = runs.store().expired(before_ns, max_bytes)?;
+        if !expired.is_empty() {
+            let waiting = waiting_harness_runs(runs)?;
+            expired.retain(|run| !waiting.contains(run) && !self.waits_by_its_journal(*run));
+        }
+        Ok(expired)
+    }
+
+    /// After a crash in mid-call, only the journal shows that the call is in doubt.
+    fn waits_by_its_journal(&self, run: TraceId) -> bool {
+        self.journals
+            .state(run)
+            .is_ok_and(|state| state.waits_for_person())
+    }
+
+    fn expire_journals(&self, runs: &AnalysedStore, days: f64) {
+        let before = UNIX_EPOCH + Duration::from_nanos(days_ago_ns(days));
+        let may_be_pinned = |run| runs.store().is_pinned(run).unwrap_or(true);
+        match self.journals.expire(before, may_be_pinned) {
+            Ok(0) => {}
+            Ok(journals) => tracing::info!(journals, "retention deleted old journals"),
+            Err(error) => tracing::warn!(%error, "old journals were kept, and will be tried again"),
+        }
     }
 
     /// A run that was pinned since it was found to have expired is spared.
@@ -114,6 +147,34 @@ impl RetentionSchedule {
     }
 }
 
+/// The harness runs whose traces say that they wait for a person, wherever their journals are.
+///
+/// Another framework goes on in a new trace, so its old one would wait for ever. So would a replay.
+fn waiting_harness_runs(runs: &AnalysedStore) -> Result<HashSet<TraceId>> {
+    const PAGE_SIZE: usize = 200;
+
+    let store = runs.settled();
+    let mut waiting = HashSet::new();
+    for outcome in [Outcome::Waiting, Outcome::Uncertain] {
+        let query = RunQuery::newest(PAGE_SIZE).originals();
+        let mut query = query.with(Facet::Outcome, outcome.as_str());
+        loop {
+            let page = store.runs(&query)?;
+            let of_harness = page.runs.iter().filter(|run| !run.replay.needs_program);
+            waiting.extend(of_harness.map(|run| run.trace_id));
+            if page.next.is_none() {
+                break;
+            }
+            query.after = page.next;
+        }
+    }
+    Ok(waiting)
+}
+
+fn days_ago_ns(days: f64) -> u64 {
+    now_ns().saturating_sub((days * NS_PER_DAY) as u64)
+}
+
 fn is_due(last: Option<Instant>, interval: Duration) -> bool {
     last.is_none_or(|last| last.elapsed() >= interval)
 }
@@ -144,10 +205,12 @@ mod tests {
         let runs = AnalysedStore::new(store, Options::default()).unwrap();
         let pinned = store_trace(&runs, "pinned");
         let unpinned = store_trace(&runs, "unpinned");
-        let schedule = RetentionSchedule::new(Retention {
+        let retention = Retention {
             days: Some(0.0),
-            size_mb: None,
-        });
+            ..Retention::default()
+        };
+        let folder = tempfile::tempdir().unwrap();
+        let schedule = RetentionSchedule::new(retention, Harness::new(folder.path()));
 
         let expired = schedule.expired(&runs, u64::MAX).unwrap();
         assert_eq!(expired, [pinned, unpinned]);

@@ -1,7 +1,7 @@
 """The test kit. It runs the real binary, and real programs, in a temporary folder.
 
 `Workspace` serves every suite. `support.scenario` adds to it what tests/scenarios needs, and
-`support.bench` what tests/providers needs.
+`support.bench` and `support.harness` what tests/providers needs.
 """
 
 from support.checks import SetupFailed, assert_fields, eventually, require

@@ -40,12 +40,45 @@ class Instrumentation(StrEnum):
     OPENLLMETRY = auto()
 
 
-class Bench(Workspace):
+class ProviderBench(Workspace):
+    """A workspace whose commands call the strict provider."""
+
     patience_seconds = 120
 
-    def __init__(self, folder: Path, sdks: Path) -> None:
+    def __init__(self, folder: Path) -> None:
         super().__init__(folder)
         self.provider = self.start_provider(in_order(FINAL), OPENAI, ANTHROPIC)
+
+    def last_run(self) -> Json:
+        return self.json("show", "last")
+
+    def take_effects(self) -> list[str]:
+        """The tools that have run since this was last asked."""
+        log = self.folder / "effects.log"
+        if not log.exists():
+            return []
+        tools = log.read_text().split()
+        log.unlink()
+        return tools
+
+    def assert_all_accepted(self) -> None:
+        assert self.provider.rejections == []
+
+    def fork(self, *arguments: str) -> None:
+        """Forks the last run. The provider must accept one live request, whose answer ends it."""
+        self.provider.script = in_order(FINAL)
+        requests_before = len(self.provider.requests)
+
+        output = self.attempt(BINARY, "fork", "last", "--yes", *arguments)
+
+        self.assert_all_accepted()
+        assert_status(output, 0)
+        assert len(self.provider.requests) == requests_before + 1
+
+
+class Bench(ProviderBench):
+    def __init__(self, folder: Path, sdks: Path) -> None:
+        super().__init__(folder)
         self._python = sdks / "bin/python"
 
     # Setting up
@@ -108,9 +141,6 @@ class Bench(Workspace):
 
     # Checking
 
-    def last_run(self) -> Json:
-        return self.json("show", "last")
-
     def assert_runs(self, count: int, **expected: Json) -> list[Json]:
         """Waits for the store to list that many runs, each with these fields."""
 
@@ -122,18 +152,6 @@ class Bench(Workspace):
         assert listed() == [expected] * count
         return list(self.get_json("/api/runs?limit=200")["runs"])
 
-    def take_effects(self) -> list[str]:
-        """The tools that have run since this was last asked."""
-        log = self.folder / "effects.log"
-        if not log.exists():
-            return []
-        tools = log.read_text().split()
-        log.unlink()
-        return tools
-
-    def assert_all_accepted(self) -> None:
-        assert self.provider.rejections == []
-
     def assert_replays_alike(self, agent: Command, original: Output) -> None:
         """With the provider down, the last run replays, and the SDK hands the program the same."""
         self.provider.is_down = True
@@ -143,17 +161,6 @@ class Bench(Workspace):
 
         assert transcripts(replayed) == transcripts(original)
         assert len(self.provider.requests) == requests_before
-
-    def fork(self, *arguments: str) -> None:
-        """Forks the last run. The provider must accept one live request, whose answer ends it."""
-        self.provider.script = in_order(FINAL)
-        requests_before = len(self.provider.requests)
-
-        output = self.attempt(BINARY, "fork", "last", "--yes", *arguments)
-
-        self.assert_all_accepted()
-        assert_status(output, 0)
-        assert len(self.provider.requests) == requests_before + 1
 
 
 def paging(pages: int) -> Script:

@@ -14,7 +14,7 @@ use super::servers;
 use crate::agent::{Agent, SourceFile};
 use crate::definition::Definition;
 use crate::error::Result;
-use crate::model::{HttpModel, Model, ModelFailure};
+use crate::model::{Api, HttpModel, Model, ModelFailure, Provider};
 use crate::tool::{DEFAULT_TOOL_TIMEOUT, Tool};
 
 const DEFAULT_VERIFY_ATTEMPTS: usize = 3;
@@ -68,6 +68,8 @@ fn with_policies(document: &Document, defaults: Definition) -> Result<Definition
         provider: keys.model.provider,
         max_output_tokens: keys.model.max_output_tokens,
         temperature: keys.model.temperature,
+        api: api(document)?,
+        reasoning_effort: keys.model.reasoning_effort.clone(),
         max_turns: keys.max_turns.map_or(defaults.max_turns, usize::from),
         max_tokens: keys.max_tokens,
         max_seconds,
@@ -80,6 +82,22 @@ fn with_policies(document: &Document, defaults: Definition) -> Result<Definition
         context: keys.context,
         ..defaults
     })
+}
+
+fn api(document: &Document) -> Result<Api> {
+    let keys = &document.keys.model;
+    let Some(api) = &keys.api else {
+        return Ok(Api::default());
+    };
+    if keys.provider != Provider::OpenAi && *api.get_ref() == Api::Responses {
+        let message = format!("{} has no Responses API", keys.provider.as_str());
+        return Err(document.error_at(
+            api,
+            &message,
+            r#"remove `api`, or use provider = "openai""#,
+        ));
+    }
+    Ok(*api.get_ref())
 }
 
 /// Adds all that the model may call: commands, sub-agents, and the tools of MCP servers.
@@ -102,7 +120,9 @@ fn with_tools(document: &Document, mut agent: Agent, connections: Connections) -
         if connections == Connections::Skip {
             continue;
         }
-        for tool in servers::connect(document, server, transport)? {
+        let mut tools = servers::connect(document, server, transport)?;
+        names.make_valid(&mut tools);
+        for tool in tools {
             names.claim(tool.name(), &server.name)?;
             agent = agent.tool(tool);
         }

@@ -13,7 +13,7 @@ use toml::Spanned;
 
 use crate::definition::{ContextPolicy, Effect};
 use crate::journal::Durability;
-use crate::model::Provider;
+use crate::model::{Api, Provider};
 use crate::retries::Retries;
 
 /// A program and its arguments. No shell reads them.
@@ -61,6 +61,8 @@ pub(super) struct ModelKeys {
     pub(super) name: String,
     pub(super) max_output_tokens: Option<u64>,
     pub(super) temperature: Option<f64>,
+    pub(super) api: Option<Spanned<Api>>,
+    pub(super) reasoning_effort: Option<String>,
     pub(super) timeout_seconds: Option<Seconds>,
 }
 

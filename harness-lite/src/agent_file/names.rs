@@ -5,11 +5,14 @@ use std::collections::HashSet;
 use toml::Spanned;
 
 use super::document::Document;
+use crate::digest::digest;
 use crate::error::Result;
 use crate::machine::READ_OUTPUT;
+use crate::tool::Tool;
 
 /// The longest name that providers accept.
 const MAX_NAME_LENGTH: usize = 64;
+const DIGEST_LENGTH: usize = 8;
 
 pub(super) struct ToolNames<'a> {
     document: &'a Document,
@@ -21,6 +24,22 @@ impl<'a> ToolNames<'a> {
         Self {
             document,
             taken: HashSet::from([READ_OUTPUT.to_owned()]),
+        }
+    }
+
+    /// Renames those of a server's tools whose names providers refuse. MCP allows a dot, for one.
+    pub(super) fn make_valid(&self, tools: &mut [Tool]) {
+        let spellings: Vec<_> = tools.iter().map(|tool| spelling_of(tool.name())).collect();
+        for (tool, spelling) in tools.iter_mut().zip(&spellings) {
+            if is_valid(tool.name()) {
+                continue;
+            }
+            let is_shared = spellings.iter().filter(|other| *other == spelling).count() > 1;
+            if is_valid(spelling) && !is_shared && !self.taken.contains(spelling) {
+                tool.definition.name.clone_from(spelling);
+            } else {
+                tool.definition.name = with_digest(spelling, tool.name());
+            }
         }
     }
 
@@ -41,6 +60,24 @@ impl<'a> ToolNames<'a> {
 }
 
 fn is_valid(name: &str) -> bool {
-    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-');
-    (1..=MAX_NAME_LENGTH).contains(&name.len()) && name.bytes().all(is_allowed)
+    (1..=MAX_NAME_LENGTH).contains(&name.len()) && name.chars().all(is_allowed)
+}
+
+fn is_allowed(character: char) -> bool {
+    character.is_ascii_alphanumeric() || matches!(character, '_' | '-')
+}
+
+/// The name with `_` for each character that is not allowed.
+fn spelling_of(name: &str) -> String {
+    name.replace(|character| !is_allowed(character), "_")
+}
+
+/// A spelling that is short enough, and told from others by a digest of the name it stands for.
+fn with_digest(spelling: &str, name: &str) -> String {
+    let kept_length = spelling.len().min(MAX_NAME_LENGTH - DIGEST_LENGTH - 1);
+    format!(
+        "{}_{}",
+        &spelling[..kept_length],
+        &digest(&[name])[..DIGEST_LENGTH]
+    )
 }

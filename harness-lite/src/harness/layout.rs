@@ -3,7 +3,7 @@
 //! ```text
 //! RUN.jsonl     a run's journal
 //! RUN/          its long outputs, and the locks of its running commands
-//! jobs/DIGEST   the id of the run that a job key belongs to
+//! jobs/DIGEST   the run that a job key belongs to; it outlives an expired journal
 //! unsent/RUN    an empty file, for a run whose spans may not all have been sent
 //! ```
 
@@ -53,7 +53,11 @@ impl Layout {
 
     /// A key is the user's text, so only its digest goes into the path.
     pub(super) fn job_file(&self, key: &str) -> PathBuf {
-        self.root.join(JOBS).join(digest(&[key]))
+        self.jobs_folder().join(digest(&[key]))
+    }
+
+    pub(super) fn jobs_folder(&self) -> PathBuf {
+        self.root.join(JOBS)
     }
 
     pub(super) fn unsent_marker(&self, run: TraceId) -> PathBuf {

@@ -1,6 +1,8 @@
 //! Starts, resumes and answers runs, whose journals live in one folder.
 
 mod decision;
+mod expiry;
+mod job_file;
 mod layout;
 mod options;
 mod run_id;
@@ -10,7 +12,7 @@ mod unsent;
 use std::cmp::Reverse;
 use std::fs::{self, File};
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use backtrail_domain::{Message, Outcome, Role, TraceId};
 use parking_lot::Mutex;
@@ -83,12 +85,11 @@ impl Harness {
         start: Start,
         announce: impl FnOnce(TraceId),
     ) -> Result<Finished> {
-        let run = match &start.key {
-            Some(key) => run_id::of_job(&self.layout.job_file(key))?,
-            None => new_run_id(),
+        let mut journal = match &start.key {
+            Some(key) => self.open_job(key)?,
+            None => self.open(new_run_id())?,
         };
-        let path = self.layout.journal(run);
-        let mut journal = Journal::open(&path, run, self.durability, LOCK_TIMEOUT)?;
+        let run = journal.state.run;
 
         let task = Message::from_text(Role::User, agent.secrets().scrub(&start.task));
         if let Some(opening) = &journal.state.opening {
@@ -174,6 +175,14 @@ impl Harness {
         fs::remove_file(&path).with_path(&path)
     }
 
+    /// Removes the journals and outputs of finished runs that were last written before `before`,
+    /// and counts them. Starting the job of one again then fails with [`HarnessError::Expired`].
+    ///
+    /// A run is kept if it crashed, waits for a person, or has spans left to send.
+    pub fn expire(&self, before: SystemTime, is_spared: impl Fn(TraceId) -> bool) -> Result<usize> {
+        expiry::expire(&self.layout, before, &is_spared)
+    }
+
     fn drive(&self, agent: &Agent, journal: Journal, options: Resume) -> Result<Finished> {
         let run = journal.state.run;
         unsent::mark(&self.layout, run)?;
@@ -215,9 +224,28 @@ impl Harness {
         export::in_background(journal, &self.destinations, || driver.drive(agent))
     }
 
+    fn open(&self, run: TraceId) -> Result<Journal> {
+        Journal::open(
+            &self.layout.journal(run),
+            run,
+            self.durability,
+            LOCK_TIMEOUT,
+        )
+    }
+
+    fn open_job(&self, key: &str) -> Result<Journal> {
+        let job_file = self.layout.job_file(key);
+        let journal = self.open(job_file::claim(&job_file)?)?;
+        // The run may have expired just before its journal was opened.
+        job_file::claim(&job_file)?;
+        Ok(journal)
+    }
+
     fn open_existing(&self, run: TraceId) -> Result<Journal> {
-        let path = self.layout.existing_journal(run)?;
-        let journal = Journal::open(&path, run, self.durability, LOCK_TIMEOUT)?;
+        self.layout.existing_journal(run)?;
+        let journal = self.open(run)?;
+        // It may have expired while we waited for its lock.
+        self.layout.existing_journal(run)?;
         // A crash before the first record leaves an empty file.
         if journal.state.opening.is_none() {
             return Err(HarnessError::NoJournal(run));

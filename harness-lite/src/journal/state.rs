@@ -1,10 +1,11 @@
 //! What a journal's records add up to.
 
 use std::collections::{BTreeMap, HashMap};
+use std::ops::Add;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use backtrail_domain::{Json, Message, ModelError, Reply, Span, ToolSpec, TraceId};
+use backtrail_domain::{Json, Message, ModelError, Outcome, Reply, Span, ToolSpec, TraceId, Usage};
 use serde::Serialize;
 
 use super::record::{DELEGATED, Place, Record, RequestDelta};
@@ -123,6 +124,19 @@ impl RunState {
     pub fn pending(&self) -> Vec<Pending> {
         let open_calls = self.open_calls.values();
         open_calls.filter_map(OpenCall::pending).collect()
+    }
+
+    /// Whether a person has yet to decide a call, or to resume the run after deciding.
+    pub fn waits_for_person(&self) -> bool {
+        let outcome = self.ending().map(|ending| ending.outcome);
+        matches!(outcome, Some(Outcome::Waiting | Outcome::Uncertain)) || !self.pending().is_empty()
+    }
+
+    /// The tokens of all the run's model calls, its sub-agents' included.
+    pub(crate) fn tokens(&self) -> u64 {
+        let replies = self.answers.values().flatten();
+        let usages = replies.filter_map(|reply| reply.usage);
+        usages.fold(Usage::default(), Usage::add).total()
     }
 
     pub(crate) fn into_spans(self) -> Vec<Span> {

@@ -4,7 +4,8 @@
 
 use std::borrow::Cow;
 
-use backtrail_domain::{Message, Part, ToolSpec, json};
+use backtrail_domain::{Message, Part, Role, ToolSpec, json};
+use backtrail_providers::is_echo;
 use serde_json::json;
 
 use crate::definition::{ContextPolicy, Definition};
@@ -18,6 +19,8 @@ const PAGES_PER_REQUEST: usize = 6;
 const PART_OVERHEAD_BYTES: usize = 100;
 /// Stands for a part that is not text, such as an image.
 const OPAQUE_PART_BYTES: usize = 1000;
+/// Stands for an image that a tool returned, such as a screenshot.
+const RESULT_IMAGE_BYTES: usize = 1600 * BYTES_PER_TOKEN;
 
 /// The size that a whole request may have.
 pub(super) fn request_bytes(policy: ContextPolicy) -> usize {
@@ -37,8 +40,18 @@ pub(super) fn page_bytes(policy: ContextPolicy) -> usize {
 }
 
 pub(super) fn size_of_messages(messages: &[Message]) -> usize {
-    let parts = messages.iter().flat_map(|message| message.parts.iter());
-    parts.map(size_of_part).sum()
+    let mut bytes = 0;
+    for message in messages {
+        for part in message.parts.iter() {
+            bytes += match part {
+                Part::Blob { .. } if message.role == Role::Tool => RESULT_IMAGE_BYTES,
+                // It says again what the other parts say.
+                _ if is_echo(part) => 0,
+                _ => size_of_part(part),
+            };
+        }
+    }
+    bytes
 }
 
 fn size_of_part(part: &Part) -> usize {

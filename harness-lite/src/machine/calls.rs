@@ -117,7 +117,7 @@ impl CallChecker {
 pub(super) fn offered_tools(definition: &Definition, long_outputs: &LongOutputs) -> Vec<ToolSpec> {
     let mut specs: Vec<_> = definition.tools.iter().map(ToolDefinition::spec).collect();
     specs.extend(definition.agents.iter().map(sub_agent_spec));
-    specs.extend(long_outputs.reading_tool());
+    specs.extend(long_outputs.reading_tool(definition));
     specs
 }
 

@@ -3,9 +3,11 @@
 //!
 //! Invariant: a person's denial survives both, so the model never forgets what it must not do.
 
-use backtrail_domain::{Message, Part, Role, ToolResult, json};
+use backtrail_domain::{Message, Part, Role, ToolResult, ToolSpec, json};
+use backtrail_providers::is_echo;
 
 use super::budget::{head_and_tail, page_bytes, request_bytes, size_of_messages};
+use super::thinking::{self, Preamble};
 use crate::definition::{ContextPolicy, Definition};
 
 /// Starts the one line that tells the model of a denial.
@@ -15,6 +17,7 @@ use crate::definition::{ContextPolicy, Definition};
 pub(crate) const DENIED: &str = "Denied by a person:";
 
 const CLEARED: &str = "[This old result was cleared to save space.]";
+const CLEARED_IMAGE: &str = "[This old image was cleared to save space.]";
 const SUMMARY_HEADING: &str = "Summary of the work so far:";
 const SUMMARISE: &str = "Summarise this agent's work so far, for the agent to go on from: \
     what was done, what was learnt, which effects took place, and what remains. \
@@ -26,6 +29,8 @@ pub(super) struct Context {
     task: Option<Message>,
     /// Nothing was added since the last summary, so another would gain nothing.
     just_compacted: bool,
+    /// What the messages were last sent after. `None` before that, and once any of them has changed.
+    sent_after: Option<Preamble>,
 }
 
 impl Context {
@@ -35,6 +40,7 @@ impl Context {
             task: task.cloned(),
             messages,
             just_compacted: false,
+            sent_after: None,
         }
     }
 
@@ -44,6 +50,15 @@ impl Context {
             self.messages.push(message);
         }
         self.just_compacted = false;
+    }
+
+    /// Removes the signed thinking so far, unless the next prompt only adds to the last one.
+    pub(super) fn remove_stale_thinking(&mut self, definition: &Definition, tools: &[ToolSpec]) {
+        let preamble = Some(Preamble::new(definition, tools));
+        if self.sent_after != preamble {
+            thinking::remove_signed(&mut self.messages);
+            self.sent_after = preamble;
+        }
     }
 
     /// The instructions, and then the conversation with a fork's edits applied.
@@ -76,7 +91,10 @@ impl Context {
             if newer_results >= results_to_keep {
                 cleared += clear_results_in(message);
             }
-            newer_results += message.parts.len();
+            newer_results += message.tool_results().count();
+        }
+        if cleared > 0 {
+            self.sent_after = None;
         }
         cleared
     }
@@ -121,6 +139,7 @@ impl Context {
         self.messages.push(Message::from_text(Role::User, text));
         self.messages.extend(latest_turn);
         self.just_compacted = true;
+        self.sent_after = None;
     }
 
     fn start_of_latest_turn(&self) -> usize {
@@ -146,24 +165,28 @@ fn rewritten(message: &Message, rewrites: &[(String, String)]) -> Message {
 
     let mut parts = vec![Part::text(new_text)];
     for part in message.parts.iter() {
-        if !matches!(part, Part::Text { .. }) {
+        // An echo would bring the old text back.
+        if !matches!(part, Part::Text { .. }) && !is_echo(part) {
             parts.push(part.clone());
         }
     }
     Message::new(message.role, parts)
 }
 
-/// Returns how many results it cleared.
+/// Returns how many results and images it cleared.
 fn clear_results_in(message: &mut Message) -> usize {
     // An untouched message goes on sharing its parts with earlier requests.
-    if !message.tool_results().any(is_worth_clearing) {
+    if !message.tool_results().any(is_worth_clearing) && !message.parts.iter().any(is_image) {
         return 0;
     }
 
     let mut parts = message.parts.to_vec();
     let mut cleared = 0;
     for part in &mut parts {
-        if let Part::ToolResult(result) = part
+        if is_image(part) {
+            *part = Part::text(CLEARED_IMAGE);
+            cleared += 1;
+        } else if let Part::ToolResult(result) = part
             && is_worth_clearing(result)
         {
             result.response = CLEARED.into();
@@ -172,6 +195,10 @@ fn clear_results_in(message: &mut Message) -> usize {
     }
     message.parts = parts.into();
     cleared
+}
+
+fn is_image(part: &Part) -> bool {
+    matches!(part, Part::Blob { .. })
 }
 
 fn is_worth_clearing(result: &ToolResult) -> bool {

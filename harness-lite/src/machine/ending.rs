@@ -1,8 +1,12 @@
 //! How a run stops.
 
-use backtrail_domain::Outcome;
+use backtrail_domain::{Outcome, Part, Reply, text};
+use backtrail_providers::Finish;
 use serde::{Deserialize, Serialize};
 use strum::Display;
+
+/// How much of a refusal or of a verifier's complaint an ending quotes.
+pub(super) const EXCERPT_LENGTH: usize = 300;
 
 /// How a run stopped, for good or for now.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -54,6 +58,8 @@ pub(crate) enum StopReason {
     TokenCap,
     TimeCap,
     ModelError,
+    Refusal,
+    OutputCap,
     BadToolCalls,
     Stalled,
     VerificationFailed,
@@ -74,9 +80,40 @@ impl StopReason {
             Self::TokenCap
             | Self::TimeCap
             | Self::ModelError
+            | Self::Refusal
+            | Self::OutputCap
             | Self::BadToolCalls
             | Self::Stalled
             | Self::VerificationFailed => Outcome::Error,
         }
     }
+}
+
+/// The ending for a reply that nothing may be taken from, since it is refused or unfinished.
+pub(super) fn for_unusable(reply: &Reply) -> Option<Ending> {
+    let ending = match Finish::of(reply) {
+        Finish::Whole | Finish::Paused => return None,
+        Finish::Refused => StopReason::Refusal.ending(match Part::text_of(&reply.parts) {
+            Some(words) => format!(
+                "the model refused: {}",
+                text::excerpt(&words, EXCERPT_LENGTH)
+            ),
+            None => "the model refused".to_owned(),
+        }),
+        Finish::Cut => StopReason::OutputCap
+            .ending("the model's reply was cut at the output limit; raise `max_output_tokens`"),
+        Finish::OutOfContext => StopReason::OutputCap
+            .ending("the model's reply was cut at its context window; lower `budget_tokens`"),
+        Finish::Interrupted => {
+            StopReason::ModelError.ending("the model server gave up in the middle of its reply")
+        }
+    };
+    Some(ending)
+}
+
+pub(crate) fn for_token_cap(cap: u64) -> Ending {
+    StopReason::TokenCap.ending(format!(
+        "the cap of {} tokens was reached",
+        text::number(cap)
+    ))
 }

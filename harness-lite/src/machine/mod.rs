@@ -13,12 +13,15 @@ mod context;
 mod effects;
 mod ending;
 mod guard;
+mod images;
 mod outputs;
+mod request;
+mod thinking;
 
 use std::mem;
 
 use backtrail_domain::{Message, ModelError, Part, Prompt, Reply, Role, ToolRequest, text};
-use backtrail_providers::Request;
+use backtrail_providers::Finish;
 
 use self::calls::CallChecker;
 use self::context::Context;
@@ -27,20 +30,18 @@ use self::effects::NoteKind;
 pub(crate) use self::effects::{FinishedCall, Next};
 pub use self::effects::{Handling, ModelEffect, Purpose, ToolEffect, ToolError, ToolOutcome};
 pub use self::ending::Ending;
-pub(crate) use self::ending::StopReason;
+pub(crate) use self::ending::{StopReason, for_token_cap};
 use self::guard::{StallGuard, Verdict};
 use self::outputs::LongOutputs;
 pub(crate) use self::outputs::READ_OUTPUT;
 use crate::definition::Definition;
-use crate::key::effect_key;
+use crate::key::{TOP_LANE, effect_key};
+use crate::rules::Rules;
 
 const PLAN: &str = "Before you act, write a short numbered plan for this task. Call no tool yet.";
 const REPLAN: &str =
     "That failed. Write a revised numbered plan for what remains. Call no tool yet.";
 const CARRY_OUT_PLAN: &str = "Carry out the plan.";
-
-/// How much of the verifier's complaint the run's ending quotes.
-const COMPLAINT_EXCERPT_LENGTH: usize = 300;
 
 /// One agent's state. A sub-agent has a machine of its own.
 pub(crate) struct Machine {
@@ -55,6 +56,8 @@ pub(crate) struct Machine {
     notes: Vec<(String, String)>,
     turns: usize,
     tokens: u64,
+    /// For a sub-agent, its share of the tokens that its parent has left.
+    allowance: Option<u64>,
     plans: usize,
     /// Turns in a row that had a call which could not run.
     bad_turns: usize,
@@ -100,12 +103,18 @@ impl Machine {
             notes: Vec::new(),
             turns: 0,
             tokens: 0,
+            allowance: None,
             plans: 0,
             bad_turns: 0,
             failed_verifications: 0,
             needs_plan: true,
             was_denied: false,
         }
+    }
+
+    pub(crate) fn with_allowance(mut self, tokens: Option<u64>) -> Self {
+        self.allowance = tokens;
+        self
     }
 
     /// The key of the next effect.
@@ -116,6 +125,25 @@ impl Machine {
     /// The tokens used so far, those of sub-agents included.
     pub(crate) fn tokens(&self) -> u64 {
         self.tokens
+    }
+
+    /// What each sub-agent among these calls may spend.
+    ///
+    /// The top-level agent sets no limit here. The driver holds the whole run to its cap, so that
+    /// a sub-agent goes on where it was when the cap is raised.
+    pub(crate) fn allowance_for(
+        &self,
+        calls: &[ToolEffect],
+        definition: &Definition,
+    ) -> Option<u64> {
+        if self.lane == TOP_LANE || definition.rules < Rules::Second {
+            return None;
+        }
+        let tokens_left = self.token_cap(definition)?.saturating_sub(self.tokens);
+        let sub_agents = calls
+            .iter()
+            .filter(|call| matches!(call.handling, Handling::Delegate));
+        tokens_left.checked_div(sub_agents.count() as u64)
     }
 
     pub(crate) fn next(&mut self, current: Revision) -> Next {
@@ -163,6 +191,17 @@ impl Machine {
         };
         self.add_tokens(reply.usage.unwrap_or_default().total());
 
+        let reads_finish = current.definition.rules >= Rules::Second;
+        // The reply stays out of the conversation, so a resumed run asks the same again.
+        if reads_finish && let Some(ending) = ending::for_unusable(&reply) {
+            self.phase = Phase::Failed {
+                revision: current.number,
+                ending,
+            };
+            return;
+        }
+        let is_paused = reads_finish && Finish::of(&reply) == Finish::Paused;
+
         match phase {
             Phase::AwaitingModel(Purpose::Compaction) => {
                 let summary = Part::text_of(&reply.parts).unwrap_or_default();
@@ -170,6 +209,9 @@ impl Machine {
             }
             Phase::AwaitingModel(Purpose::Plan) => self.accept_plan(&reply.parts),
             _ => self.accept_turn(&key, reply.parts),
+        }
+        if is_paused && matches!(self.phase, Phase::Answered(_)) {
+            self.phase = Phase::Ready;
         }
     }
 
@@ -179,7 +221,7 @@ impl Machine {
         self.finished_effects += 1;
         self.phase = Phase::Ready;
 
-        let results = self.long_outputs.results_message(calls, definition.context);
+        let results = self.long_outputs.results_message(calls, definition);
         self.context.push(results);
         for call in calls {
             self.add_tokens(call.outcome.tokens);
@@ -231,7 +273,7 @@ impl Machine {
         if self.failed_verifications >= definition.max_verifications {
             // A resumed run gets all its attempts again.
             self.failed_verifications = 0;
-            let excerpt = text::excerpt(&complaint, COMPLAINT_EXCERPT_LENGTH);
+            let excerpt = text::excerpt(&complaint, ending::EXCERPT_LENGTH);
             let message = format!("the answer failed verification: {excerpt}");
             self.fail(current, StopReason::VerificationFailed, message);
         }
@@ -242,27 +284,30 @@ impl Machine {
             let cap = text::count(definition.max_turns, "turn");
             return Some(StopReason::TurnCap.ending(format!("the cap of {cap} was reached")));
         }
-        if let Some(cap) = definition.max_tokens
+        if let Some(cap) = self.token_cap(definition)
             && self.tokens >= cap
         {
-            let message = format!("the cap of {} tokens was reached", text::number(cap));
-            return Some(StopReason::TokenCap.ending(message));
+            return Some(for_token_cap(cap));
         }
         None
+    }
+
+    fn token_cap(&self, definition: &Definition) -> Option<u64> {
+        [definition.max_tokens, self.allowance]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     fn ask_model(&mut self, definition: &Definition) -> ModelEffect {
         let (purpose, prompt) = self.next_prompt(definition);
         self.phase = Phase::AwaitingModel(purpose);
 
-        let mut request = Request::new(&definition.model, prompt);
-        request.max_tokens = definition.max_output_tokens;
-        request.temperature = definition.temperature;
         ModelEffect {
             key: self.key(),
             purpose,
             provider: definition.provider,
-            request,
+            request: request::request_for(definition, purpose, prompt),
             notes: mem::take(&mut self.notes),
         }
     }
@@ -280,6 +325,9 @@ impl Machine {
             }
         }
 
+        if definition.rules >= Rules::Second {
+            self.context.remove_stale_thinking(definition, &tools);
+        }
         let mut messages = self.context.messages_to_send(definition);
         if definition.plan && self.needs_plan && self.plans <= definition.max_replans {
             let instruction = if self.plans == 0 { PLAN } else { REPLAN };

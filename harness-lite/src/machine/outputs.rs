@@ -7,7 +7,10 @@ use serde_json::json;
 
 use super::budget::{MIN_PAGE_BYTES, cut_middle, page_bytes};
 use super::effects::{FinishedCall, ToolError, ToolOutcome};
-use crate::definition::ContextPolicy;
+use super::images;
+use crate::definition::{ContextPolicy, Definition};
+use crate::model::Provider;
+use crate::rules::Rules;
 
 /// The name of the built-in tool that reads a page.
 pub(crate) const READ_OUTPUT: &str = "read_output";
@@ -26,28 +29,34 @@ impl LongOutputs {
     pub(super) fn results_message(
         &mut self,
         calls: &[FinishedCall],
-        policy: ContextPolicy,
+        definition: &Definition,
     ) -> Message {
-        let share = page_bytes(policy) * PAGES_PER_TURN / calls.len().max(PAGES_PER_TURN);
+        let share =
+            page_bytes(definition.context) * PAGES_PER_TURN / calls.len().max(PAGES_PER_TURN);
         let max_bytes = share.max(MIN_PAGE_BYTES);
 
         let mut results = Vec::new();
+        let mut images = Vec::new();
         for FinishedCall { call, outcome } in calls {
             let is_denial = outcome.error == Some(ToolError::Denied);
             // A page that the model asked for is a little over the limit, because of its footer.
             let is_page_that_fits = call.name == READ_OUTPUT && calls.len() <= PAGES_PER_TURN;
 
-            let response = if outcome.output.len() <= max_bytes || is_denial || is_page_that_fits {
-                outcome.output.clone()
-            } else {
-                self.set_aside(&call.key, &outcome.output, max_bytes)
-            };
+            let mut response = outcome.output.clone();
+            if may_return_images(definition, &call.name) {
+                response = images::take_out(&response, &mut images);
+            }
+            if response.len() > max_bytes && !is_denial && !is_page_that_fits {
+                response = self.set_aside(&call.key, &response, max_bytes);
+            }
             results.push(Part::ToolResult(ToolResult {
                 id: Some(call.id.clone()),
                 response: response.into(),
                 is_error: outcome.error.is_some(),
             }));
         }
+        // Providers want all the results first.
+        results.extend(images);
         Message::new(Role::Tool, results)
     }
 
@@ -58,9 +67,9 @@ impl LongOutputs {
         cut_middle(output, max_bytes, &advice)
     }
 
-    /// The built-in tool, which is offered only once there is something to read.
-    pub(super) fn reading_tool(&self) -> Option<ToolSpec> {
-        if self.by_key.is_empty() {
+    /// The built-in tool, which is offered once there is something to read, or else from the start.
+    pub(super) fn reading_tool(&self, definition: &Definition) -> Option<ToolSpec> {
+        if self.by_key.is_empty() && !needs_fixed_tools(definition) {
             return None;
         }
         Some(ToolSpec {
@@ -92,4 +101,16 @@ impl LongOutputs {
         let length = output.len();
         ToolOutcome::ok(format!("{page}\n[bytes {start} to {end} of {length}]"))
     }
+}
+
+/// With Anthropic, a tool that is added in mid-run costs the model all its thinking so far.
+fn needs_fixed_tools(definition: &Definition) -> bool {
+    let has_tools = !definition.tools.is_empty() || !definition.agents.is_empty();
+    has_tools && definition.provider == Provider::Anthropic && definition.rules >= Rules::Second
+}
+
+fn may_return_images(definition: &Definition, name: &str) -> bool {
+    let mut tools = definition.tools.iter();
+    let is_served = tools.any(|tool| tool.name == name && tool.server.is_some());
+    is_served && definition.rules >= Rules::Second
 }

@@ -20,7 +20,10 @@ const MAX_RESPONSE_BYTES: u64 = 64 << 20;
 #[derive(Clone)]
 pub struct HttpModel {
     provider: Provider,
+    /// Without its query.
     base_url: String,
+    /// The base URL's, which follows the whole path. Empty if it has none.
+    query: String,
     key: Option<String>,
     timeout: Duration,
     client: ureq::Agent,
@@ -31,9 +34,11 @@ impl HttpModel {
 
     /// `base_url` ends in `/v1` for OpenAI-compatible servers, and does not for Anthropic.
     pub fn new(provider: Provider, base_url: &str, key: Option<String>) -> Self {
+        let (address, query) = base_url.split_once('?').unwrap_or((base_url, ""));
         Self {
             provider,
-            base_url: base_url.trim_end_matches('/').to_owned(),
+            base_url: address.trim_end_matches('/').to_owned(),
+            query: query.to_owned(),
             key,
             timeout: Self::DEFAULT_TIMEOUT,
             client: http_agent(base_url),
@@ -102,13 +107,21 @@ impl HttpModel {
         let message = format!("HTTP {status}: {}", Wire::error_message(&text));
         let mut failure = ModelFailure::new(Some(status), message);
         failure.retry_after = retry_after(response.headers());
+        failure.is_out_of_quota = Wire::is_out_of_quota(&text);
         Err(failure)
+    }
+
+    fn url(&self, path: &str) -> String {
+        if self.query.is_empty() {
+            return format!("{}{path}", self.base_url);
+        }
+        format!("{}{path}?{}", self.base_url, self.query)
     }
 
     fn authorised_request(&self, path: &str) -> ureq::RequestBuilder<WithBody> {
         let mut request = self
             .client
-            .post(format!("{}{path}", self.base_url))
+            .post(self.url(path))
             .config()
             .timeout_global(Some(self.timeout))
             .build();
@@ -119,6 +132,10 @@ impl HttpModel {
         let Some(key) = &self.key else {
             return request;
         };
+        // Azure's dated API takes a key in a header of its own, and a token as others do.
+        if self.query.contains("api-version=") {
+            request = request.header("api-key", key);
+        }
         match self.provider {
             Provider::OpenAi => request.header("authorization", format!("Bearer {key}")),
             Provider::Anthropic => request.header("x-api-key", key),
@@ -128,9 +145,9 @@ impl HttpModel {
 
 impl Model for HttpModel {
     fn complete(&self, request: &Request) -> Result<Reply, ModelFailure> {
-        let wire = self.provider.wire();
+        let wire = self.provider.wire_for(request);
         let body = self.post(wire.path(), &wire.encode_request(request), &[])?;
-        wire.decode_reply(&body).map_err(|error| {
+        wire.decode_reply_to(request, &body).map_err(|error| {
             let message = format!("the model server's answer cannot be used: {error}");
             ModelFailure::new(None, message)
         })

@@ -54,6 +54,8 @@ pub struct ModelFailure {
     pub error: ModelError,
     /// The wait that the server asked for.
     pub retry_after: Option<Duration>,
+    /// No attempt can work until someone pays, whatever the status says.
+    is_out_of_quota: bool,
 }
 
 impl ModelFailure {
@@ -65,13 +67,14 @@ impl ModelFailure {
                 message: message.into(),
             },
             retry_after: None,
+            is_out_of_quota: false,
         }
     }
 
     /// Whether another attempt may work: after no answer, a timeout, a conflict, a rate limit or a
     /// fault of the server.
     pub(crate) fn is_transient(&self) -> bool {
-        matches!(self.error.status, None | Some(408 | 409 | 429 | 500..))
+        !self.is_out_of_quota && matches!(self.error.status, None | Some(408 | 409 | 429 | 500..))
     }
 }
 
@@ -98,9 +101,9 @@ impl Provider {
         }
     }
 
-    fn wire(self) -> Wire {
+    fn wire_for(self, request: &Request) -> Wire {
         match self {
-            Self::OpenAi => Wire::OpenAiChat,
+            Self::OpenAi => request.wire.unwrap_or(Wire::OpenAiChat),
             Self::Anthropic => Wire::AnthropicMessages,
         }
     }
@@ -109,6 +112,31 @@ impl Provider {
         match self {
             Self::OpenAi => "https://api.openai.com/v1",
             Self::Anthropic => "https://api.anthropic.com",
+        }
+    }
+}
+
+/// Which of OpenAI's APIs a model is called through.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Api {
+    /// Chat Completions, which most other providers serve too.
+    #[default]
+    Chat,
+    Responses,
+}
+
+impl Api {
+    pub(crate) fn is_chat(&self) -> bool {
+        *self == Self::Chat
+    }
+
+    /// `None` leaves the choice to the provider.
+    pub(crate) fn wire(self) -> Option<Wire> {
+        match self {
+            Self::Chat => None,
+            Self::Responses => Some(Wire::OpenAiResponses),
         }
     }
 }

@@ -15,7 +15,8 @@ impl Driver<'_> {
         };
 
         let task = call.arguments["task"].as_str().unwrap_or_default();
-        let mut machine = Machine::new(&call.key, vec![Message::from_text(Role::User, task)]);
+        let messages = vec![Message::from_text(Role::User, task)];
+        let mut machine = Machine::new(&call.key, messages).with_allowance(parent.allowance);
         let ending = loop {
             if let ControlFlow::Break(ending) = self.step(&mut machine, actor)? {
                 break ending;
@@ -44,5 +45,9 @@ fn sub_agent_of<'a>(parent: Actor<'a>, name: &str) -> Option<Actor<'a>> {
     // A fork may have a recorded sub-agent's definition and no code for it. The parent's model and
     // tools then serve.
     let agent = parent.agent.sub_agents.get(name).unwrap_or(parent.agent);
-    Some(Actor { agent, revision })
+    Some(Actor {
+        agent,
+        revision,
+        allowance: None,
+    })
 }

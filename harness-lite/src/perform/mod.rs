@@ -42,6 +42,8 @@ struct Actor<'a> {
     agent: &'a Agent,
     /// Makes the decisions. For a step that was begun earlier, it may be older than `agent`.
     revision: Revision<'a>,
+    /// The tokens that each sub-agent of this step may spend, if the agent limits them.
+    allowance: Option<u64>,
 }
 
 /// Why an effect has no outcome, so that the whole run cannot go on now.
@@ -68,7 +70,12 @@ impl Driver<'_> {
                 definition: &definition,
                 number,
             };
-            match self.step(&mut machine, Actor { agent, revision }) {
+            let actor = Actor {
+                agent,
+                revision,
+                allowance: None,
+            };
+            match self.step(&mut machine, actor) {
                 Ok(ControlFlow::Continue(())) => {}
                 Ok(ControlFlow::Break(ending)) | Err(Halt::Stop(ending)) => break ending,
                 Err(Halt::Fault(error)) => return Err(error),
@@ -89,7 +96,8 @@ impl Driver<'_> {
                 machine.model_answered(answer, actor.revision);
             }
             Next::Tools(calls) => {
-                let finished = self.call_tools(calls, actor)?;
+                let allowance = machine.allowance_for(&calls, actor.revision.definition);
+                let finished = self.call_tools(calls, Actor { allowance, ..actor })?;
                 machine.tools_finished(&finished, actor.revision);
             }
             Next::Verify { key, answer } => {

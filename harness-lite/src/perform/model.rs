@@ -5,7 +5,8 @@ use backtrail_domain::{ModelError, Reply};
 use super::{Actor, Driver, Halt};
 use crate::agent::Agent;
 use crate::journal::Record;
-use crate::machine::{ModelEffect, StopReason};
+use crate::machine::{ModelEffect, StopReason, for_token_cap};
+use crate::rules::Rules;
 
 /// A model's failure is an outcome like any other: it is recorded, and the machine is told.
 type ModelOutcome = Result<Reply, ModelError>;
@@ -24,6 +25,7 @@ impl Driver<'_> {
         let replayed = recorded.is_some();
         if !replayed {
             self.check_time_cap()?;
+            self.check_token_cap()?;
         }
 
         let place = self.place_now(actor);
@@ -71,6 +73,20 @@ impl Driver<'_> {
             agent.retries.back_off(failed_attempts, failure.retry_after);
             self.check_time_cap()?;
         }
+    }
+
+    /// A machine hears what a sub-agent has spent only when that has ended. The journal knows what
+    /// all have spent so far, also those that work side by side.
+    fn check_token_cap(&self) -> Result<(), Halt> {
+        let state = &self.journal.lock().state;
+        if let Some(definition) = state.definition()
+            && definition.rules >= Rules::Second
+            && let Some(cap) = definition.max_tokens
+            && state.tokens() >= cap
+        {
+            return Err(Halt::Stop(for_token_cap(cap)));
+        }
+        Ok(())
     }
 
     /// This cap is checked here because the machine reads no clock. It is the top-level agent's,

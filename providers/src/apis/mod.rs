@@ -21,6 +21,7 @@ pub(crate) use self::chat::OpenAiChat;
 use self::embeddings::OpenAiEmbeddings;
 use self::gemini::{GeminiEmbeddings, GeminiGenerate};
 pub(crate) use self::responses::OpenAiResponses;
+pub use self::signatures::is_signed_reasoning;
 use self::token_count::TokenCount;
 use crate::wire_format::WireFormat;
 

@@ -8,6 +8,15 @@ use backtrail_domain::{Json, Part};
 
 use crate::fields::array_mut;
 
+/// Whether a part is valid only after the very prompt that it was made for.
+pub fn is_signed_reasoning(part: &Part) -> bool {
+    match part {
+        Part::Reasoning { .. } => !is_unsigned_reasoning(part),
+        Part::Other(block) => block["type"] == "redacted_thinking",
+        _ => false,
+    }
+}
+
 pub(super) fn is_unsigned_reasoning(part: &Part) -> bool {
     match part {
         Part::Reasoning { signature, .. } => signature.as_deref().is_none_or(str::is_empty),

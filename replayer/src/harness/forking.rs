@@ -6,6 +6,7 @@ use backtrail_harness_lite::rerun::{
     Answer, Handling, Interceptor, ModelEffect, ToolEffect, ToolError, ToolOutcome,
 };
 use backtrail_harness_lite::{Effect, Ending};
+use backtrail_providers::is_signed_reasoning;
 use parking_lot::Mutex;
 
 use super::live::Live;
@@ -78,6 +79,13 @@ impl<'a> Forking<'a> {
         root_number(key) < self.checkpoint_root
     }
 
+    /// Whether a recorded answer was perhaps given to another prompt than the fork has for it, so
+    /// that the provider would refuse its signed thinking. A sub-agent that holds the checkpoint
+    /// has the edits from its start.
+    fn may_follow_other_prompt(&self, key: &str) -> bool {
+        !self.is_in_earlier_root(key) || self.script.is_some_and(|script| script.is_redacted)
+    }
+
     fn step_before_checkpoint(&self, key: &str) -> Option<(&'a Span, &'a Step)> {
         let effect = self.recorded_effect(key)?;
         let step = effect.step?;
@@ -144,8 +152,13 @@ impl Interceptor for Forking<'_> {
     fn model(&self, effect: &ModelEffect) -> Answer<Result<Reply, ModelError>> {
         let mut report = self.report.lock();
         if let Some((span, step)) = self.step_before_checkpoint(&effect.key)
-            && let Some(answer) = script::model_answer(span, step)
+            && let Some(mut answer) = script::model_answer(span, step)
         {
+            if let Ok(reply) = &mut answer
+                && self.may_follow_other_prompt(&effect.key)
+            {
+                reply.parts.retain(|part| !is_signed_reasoning(part));
+            }
             report.matched_model_calls += 1;
             return Answer::Recorded(answer);
         }

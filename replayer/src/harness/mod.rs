@@ -73,7 +73,7 @@ pub(crate) fn replay(
     let no_model = |_: &Request| Err(ModelFailure::new(Some(400), "a replay calls no model"));
     let mut trace = Trace::new(report.run);
     let link = report.link();
-    let strict = Strict::new(recording, &script, plan, report);
+    let strict = Strict::new(recording, &script, plan, &definitions, report);
     let rerun = Rerun {
         run: trace.id,
         link,

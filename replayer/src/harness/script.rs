@@ -21,6 +21,8 @@ pub(super) struct Script<'a> {
     pub(super) effects: HashMap<String, RecordedEffect<'a>>,
     /// The number of the definition under which each root began, from 1.
     pub(super) defined_by: HashMap<String, u32>,
+    /// Whether the conversation differs from the real one, because a secret was taken out of it.
+    pub(super) is_redacted: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -67,6 +69,7 @@ impl<'a> Script<'a> {
             definitions: definitions.into_values().collect(),
             effects,
             defined_by,
+            is_redacted: recording.spans().iter().any(has_redacted_content),
         })
     }
 
@@ -92,6 +95,19 @@ impl<'a> Script<'a> {
 
 pub(super) fn root_number(key: &str) -> usize {
     root_of(key).parse().unwrap_or(0)
+}
+
+/// A request only repeats these, so it need not be searched.
+fn has_redacted_content(span: &Span) -> bool {
+    let sources = [
+        names::DEFINITION,
+        names::OPENING,
+        names::FEEDBACK,
+        "gen_ai.output.messages",
+        "gen_ai.tool.call.result",
+    ];
+    let mut texts = sources.iter().filter_map(|key| span.attributes.text(key));
+    texts.any(|text| text.contains("[REDACTED:"))
 }
 
 fn lacks(what: &str) -> ReplayError {

@@ -1,13 +1,14 @@
 //! Answers the harness from its recording for as long as it asks for the same things.
 
 use std::collections::HashSet;
+use std::ops::Add;
 
 use backtrail_analysis::{Difference, Recording};
-use backtrail_domain::{Json, ModelError, Outcome, Reply, Span, Step, names};
-use backtrail_harness_lite::Ending;
+use backtrail_domain::{Json, ModelError, Outcome, Reply, Span, Step, Usage, names};
 use backtrail_harness_lite::rerun::{
     Answer, Handling, Interceptor, ModelEffect, ToolEffect, ToolError, ToolOutcome,
 };
+use backtrail_harness_lite::{Definition, Ending, Rules};
 use parking_lot::Mutex;
 
 use super::request_check;
@@ -19,6 +20,8 @@ pub(super) struct Strict<'a> {
     recording: &'a Recording,
     script: &'a Script<'a>,
     plan: &'a Plan,
+    /// The cap on the whole run's tokens that the replayed agent has, sub-agents included.
+    token_cap: Option<u64>,
     report: Mutex<Report>,
     /// The keys of the effects that have been asked for.
     replayed: Mutex<HashSet<String>>,
@@ -32,12 +35,18 @@ impl<'a> Strict<'a> {
         recording: &'a Recording,
         script: &'a Script<'a>,
         plan: &'a Plan,
+        definitions: &[Definition],
         report: Report,
     ) -> Self {
+        let token_cap = match definitions.last() {
+            Some(latest) if latest.rules >= Rules::Second => latest.max_tokens,
+            _ => None,
+        };
         Self {
             recording,
             script,
             plan,
+            token_cap,
             report: Mutex::new(report),
             replayed: Mutex::default(),
         }
@@ -157,8 +166,19 @@ impl<'a> Strict<'a> {
     fn was_cut_off_at(&self, key: &str) -> bool {
         let summary = &self.recording.run.summary;
         let ran_out_of_time = summary.stop_reason.as_deref() == Some("time_cap");
-        let was_cut_off = !summary.outcome.is_final() || ran_out_of_time;
+        let was_cut_off =
+            !summary.outcome.is_final() || ran_out_of_time || self.ran_out_of_tokens();
         was_cut_off && root_number(key) >= self.script.last_root()
+    }
+
+    /// Which call of a sub-agent meets the cap depends on how far the others had got. So the replay
+    /// takes the place from the recording, if the agent's cap would still have been reached.
+    fn ran_out_of_tokens(&self) -> bool {
+        let run = &self.recording.run;
+        let usages = run.steps.iter().filter_map(|step| step.model()?.usage);
+        let tokens = usages.fold(Usage::default(), Usage::add).total();
+        run.summary.stop_reason.as_deref() == Some("token_cap")
+            && self.token_cap.is_some_and(|cap| tokens >= cap)
     }
 
     fn end_with_recording(&self) -> Ending {

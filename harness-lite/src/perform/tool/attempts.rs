@@ -9,6 +9,7 @@ use crate::definition::Effect;
 use crate::journal::Record;
 use crate::machine::{ToolError, ToolOutcome};
 use crate::perform::Halt;
+use crate::rules::Rules;
 
 /// The agent's `retries` can lower this for tools, but not raise it.
 const MAX_ATTEMPTS: u32 = 3;
@@ -70,9 +71,13 @@ fn run_with_retries(
 }
 
 fn may_retry(job: &Job, failure: &Failure, failed_attempts: u32) -> bool {
-    let is_final = matches!(failure, Failure::Failed(_));
-    let max_attempts = job.agent.retries.attempts.min(MAX_ATTEMPTS);
-    !is_final && job.call.effect != Effect::Unsafe && failed_attempts < max_attempts
+    let is_unsafe = job.call.effect == Effect::Unsafe;
+    let may_run_again = match failure {
+        Failure::Failed(_) => false,
+        Failure::Transient(_) => !is_unsafe || job.rules >= Rules::Second,
+        Failure::Ambiguous(_) => !is_unsafe,
+    };
+    may_run_again && failed_attempts < job.agent.retries.attempts.min(MAX_ATTEMPTS)
 }
 
 /// The model hears of the failure only once the call is known not to have happened. It would ask

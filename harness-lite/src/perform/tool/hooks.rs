@@ -28,7 +28,7 @@ pub(super) fn before_tool(job: &Job) -> Result<Json, ToolOutcome> {
         return Ok(job.arguments.clone());
     };
 
-    let input = json!({"tool": job.call.name, "arguments": job.arguments});
+    let input = json!({"tool": job.tool.own_name, "arguments": job.arguments});
     match ask(job, hook.as_ref(), &input, "arguments") {
         HookVerdict::Pass => Ok(job.arguments.clone()),
         HookVerdict::Rewrite(arguments) => Ok(arguments),
@@ -53,7 +53,7 @@ pub(super) fn after_tool(job: &Job, mut outcome: ToolOutcome) -> Result<ToolOutc
     })?;
 
     let input = json!({
-        "tool": job.call.name,
+        "tool": job.tool.own_name,
         "arguments": job.arguments,
         "result": outcome.output,
         "error": outcome.error.is_some(),

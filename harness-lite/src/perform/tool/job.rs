@@ -8,6 +8,7 @@ use crate::digest::digest;
 use crate::journal::Place;
 use crate::machine::ToolEffect;
 use crate::perform::Driver;
+use crate::rules::Rules;
 use crate::tool::Tool;
 
 pub(super) struct Job<'a> {
@@ -16,6 +17,7 @@ pub(super) struct Job<'a> {
     pub(super) tool: &'a Tool,
     pub(super) call: &'a ToolEffect,
     pub(super) place: &'a Place,
+    pub(super) rules: Rules,
     /// What the tool gets. The `before_tool` hook may make them differ from the call's.
     pub(super) arguments: Json,
 }

@@ -96,6 +96,7 @@ impl Driver<'_> {
             tool,
             call,
             place,
+            rules: actor.revision.definition.rules,
             arguments: call.arguments.clone(),
         };
         match open_call {

@@ -1,6 +1,7 @@
 //! Anthropic Messages.
 
 mod blocks;
+mod cache;
 mod stream;
 
 use backtrail_domain::{Json, Reply, ToolSpec, Usage};
@@ -60,15 +61,21 @@ impl WireFormat for AnthropicMessages {
 
     fn encode_request(&self, request: &Request) -> Json {
         let (_instructions, conversation) = request.prompt.split_instructions();
-        without_nulls(json!({
-            "model": request.model,
+        let mut body = json!({ "model": request.model,
             "max_tokens": request.max_tokens.unwrap_or(DEFAULT_MAX_TOKENS),
             "system": request.prompt.instructions(),
             "messages": blocks::messages(conversation),
             "tools": list_or_null(request.tools().iter().map(tool)),
             "temperature": request.temperature,
             "stream": true_or_null(request.stream),
-        }))
+        });
+        if let Some(effort) = &request.reasoning_effort {
+            body["output_config"] = json!({"effort": effort});
+        }
+        if request.caches_prompt {
+            cache::mark_prefix(&mut body);
+        }
+        without_nulls(body)
     }
 
     fn remove_unverifiable(&self, body: &mut Json, is_stale: &dyn Fn(&str) -> bool) {

@@ -3,6 +3,7 @@
 use backtrail_domain::{Json, Message, Part, Role, ToolRequest, ToolResult, json};
 use serde_json::json;
 
+use super::reasoning;
 use crate::apis::encoding::{MediaKind, call_id};
 use crate::apis::openai::{PDF_NAME, arguments_text, media_url};
 
@@ -16,7 +17,8 @@ pub(super) fn encode(messages: &[Message]) -> Vec<Json> {
         let message = &group[0];
         if message.role == Role::Assistant {
             let parts = group.iter().flat_map(|message| message.parts.iter());
-            encoded.push(assistant(&parts.cloned().collect::<Vec<_>>(), None));
+            let parts: Vec<_> = parts.cloned().collect();
+            encoded.push(reasoning::restore(assistant(&parts, None), &parts));
         } else {
             encoded.extend(message.tool_results().map(tool_result));
             encoded.extend(user_or_system(message));

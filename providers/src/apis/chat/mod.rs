@@ -2,6 +2,7 @@
 
 mod dump;
 mod messages;
+mod reasoning;
 mod stream;
 
 use backtrail_domain::{Json, Part, Reply, ToolSpec, Usage};
@@ -11,6 +12,7 @@ use super::encoding::{Ending, parameters};
 use super::{decoding, openai};
 use crate::error::{ApiError, WireError};
 use crate::fields::{list_or_null, true_or_null, without_nulls};
+use crate::finish::REFUSAL;
 use crate::framing::Framing;
 use crate::request::Request;
 use crate::wire_format::{Address, Api, Operation, Provider, Route, WireFormat};
@@ -51,6 +53,7 @@ impl WireFormat for OpenAiChat {
             "tools": list_or_null(request.tools().iter().map(tool)),
             "max_completion_tokens": request.max_tokens,
             "temperature": request.temperature,
+            "reasoning_effort": request.reasoning_effort,
             "stream": true_or_null(request.stream),
         });
         if request.stream {
@@ -61,6 +64,17 @@ impl WireFormat for OpenAiChat {
 
     fn decode_reply(&self, response: &Json) -> Result<Reply, WireError> {
         decoding::reply(response, "choices")
+    }
+
+    fn complete_reply(&self, reply: &mut Reply, response: &Json, _request: &Request) {
+        let message = &response["choices"][0]["message"];
+        if message["refusal"]
+            .as_str()
+            .is_some_and(|text| !text.is_empty())
+        {
+            reply.finish_reason = Some(REFUSAL.to_owned());
+        }
+        reply.parts.extend(reasoning::echo_of(message));
     }
 
     fn encode_reply(&self, reply: &Reply, _request: &Request, created_unix: u64) -> Json {

@@ -3,6 +3,7 @@
 use backtrail_domain::{Json, Message, Part, Reply, Role, ToolRequest, json};
 use serde_json::json;
 
+use super::reasoning;
 use super::unverifiable::made_up_id;
 use crate::apis::encoding::{MediaKind, call_id};
 use crate::apis::openai::{PDF_NAME, arguments_text, media_url};
@@ -11,9 +12,13 @@ use crate::request::Request;
 use crate::shapes::is_client_tool;
 
 /// The `input` of a request.
-pub(super) fn input(conversation: &[Message]) -> Vec<Json> {
+pub(super) fn input(conversation: &[Message], model: &str) -> Vec<Json> {
     let mut items = Vec::new();
     for message in conversation {
+        if let Some(as_they_came) = reasoning::restore(&message.parts, model) {
+            items.extend(as_they_came);
+            continue;
+        }
         let role = match message.role {
             Role::Tool => Role::User,
             role => role,
@@ -40,7 +45,7 @@ fn input_item(part: &Part, role: &str, index: usize) -> Option<Json> {
             "output": json::plain(&result.response),
         }),
         Part::Blob { .. } | Part::Uri { .. } => json!({"role": role, "content": [media(part)?]}),
-        // Reasoning is valid only under its item's id, which a part does not keep.
+        // Reasoning is valid only under its item's id, which only an echo keeps.
         Part::Reasoning { .. } | Part::Other(_) => return None,
     };
     Some(item)

@@ -2,16 +2,18 @@
 
 mod dump;
 mod items;
+mod reasoning;
 mod stream;
 mod unverifiable;
 
-use backtrail_domain::{Json, Reply, ToolSpec, Usage};
+use backtrail_domain::{Json, Part, Reply, ToolSpec, Usage, json};
 use serde_json::json;
 
 use super::encoding::{Ending, parameters};
 use super::{decoding, openai};
 use crate::error::{ApiError, WireError};
 use crate::fields::{list_or_null, true_or_null, without_nulls};
+use crate::finish::{Finish, REFUSAL};
 use crate::framing::Framing;
 use crate::request::Request;
 use crate::wire_format::{Address, Api, Operation, Provider, Route, WireFormat};
@@ -47,15 +49,24 @@ impl WireFormat for OpenAiResponses {
 
     fn encode_request(&self, request: &Request) -> Json {
         let (_instructions, conversation) = request.prompt.split_instructions();
-        without_nulls(json!({
-            "model": request.model,
+        let mut body = json!({ "model": request.model,
             "instructions": request.prompt.instructions(),
-            "input": items::input(conversation),
+            "input": items::input(conversation, &request.model),
             "tools": list_or_null(request.tools().iter().map(tool)),
             "max_output_tokens": request.max_tokens,
             "temperature": request.temperature,
             "stream": true_or_null(request.stream),
-        }))
+        });
+        if let Some(effort) = &request.reasoning_effort {
+            body["reasoning"] = json!({"effort": effort});
+            // OpenAI gives this unasked. Some other servers do not.
+            body["include"] = json!(["reasoning.encrypted_content"]);
+        }
+        if request.wants_full_reply {
+            // The client keeps the whole conversation, so nothing depends on the provider's copy.
+            body["store"] = false.into();
+        }
+        without_nulls(body)
     }
 
     fn remove_unverifiable(&self, body: &mut Json, _is_stale: &dyn Fn(&str) -> bool) {
@@ -64,6 +75,26 @@ impl WireFormat for OpenAiResponses {
 
     fn decode_reply(&self, response: &Json) -> Result<Reply, WireError> {
         decoding::reply(response, "output")
+    }
+
+    fn complete_reply(&self, reply: &mut Reply, response: &Json, request: &Request) {
+        let output = json::items(&response["output"]);
+        let mut contents = output.iter().flat_map(|item| json::items(&item["content"]));
+        if contents.any(|content| content["type"] == "refusal") {
+            reply.finish_reason = Some(REFUSAL.to_owned());
+        } else if response["status"] == "incomplete" && Finish::of(reply) == Finish::Whole {
+            reply.finish_reason = Some("incomplete".to_owned());
+        }
+
+        // The echo has the encrypted reasoning, under the id that it is valid with.
+        for part in &mut reply.parts {
+            if let Part::Reasoning { signature, .. } = part {
+                *signature = None;
+            }
+        }
+        reply
+            .parts
+            .extend(reasoning::echo_of(output, &request.model));
     }
 
     fn encode_reply(&self, reply: &Reply, request: &Request, created_unix: u64) -> Json {
