@@ -207,8 +207,8 @@ fn conclude(report: &JobReport) -> Result<Exit> {
         Some("turn_cap") => " --max-turns N",
         Some("token_cap") => " --max-tokens N",
         Some("time_cap") => " --max-seconds N",
-// This one is raised in the agent file.
-Some("output_cap") => " --allow-changed-agent",
+        // This one is raised in the agent file.
+        Some("output_cap") => " --allow-changed-agent",
         _ => "",
     };
     tell(format!(

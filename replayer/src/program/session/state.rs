@@ -66,6 +66,10 @@ pub(in crate::program) struct Exchange {
     pub(super) start_ns: u64,
 }
 
+#[expect(
+    clippy::large_enum_variant,
+    reason = "one is made for each model call, and taken apart at once"
+)]
 pub(in crate::program) enum Routing {
     Answered(Answer),
     /// The client must give up waiting, as it did after this long.
