@@ -23,7 +23,10 @@ pub enum Finish {
 
 impl Finish {
     pub fn of(reply: &Reply) -> Self {
-        let reason = reply.finish_reason.as_deref().unwrap_or_default();
+        Self::named(reply.finish_reason.as_deref().unwrap_or_default())
+    }
+
+    pub fn named(reason: &str) -> Self {
         match reason.to_ascii_lowercase().as_str() {
             "pause_turn" => Self::Paused,
             "length" | "max_tokens" | "max_output_tokens" => Self::Cut,

@@ -54,6 +54,9 @@ pub struct Report {
     /// Why the live model failed the last request that a program sent it, if it did.
     #[serde(skip)]
     pub(crate) last_live_failure: Option<ModelError>,
+    /// The finish reason of the live model's last reply to a program.
+    #[serde(skip)]
+    pub(crate) last_live_finish: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
@@ -140,6 +143,7 @@ impl Report {
             denied: BTreeSet::new(),
             was_ending_checked: false,
             last_live_failure: None,
+            last_live_finish: None,
         }
     }
 

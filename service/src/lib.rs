@@ -75,6 +75,7 @@ pub use backtrail_collector::import::FORMATS as IMPORT_FORMATS;
 pub use backtrail_collector::import::Report as ImportReport;
 pub use backtrail_collector::otlp::span_to_json;
 pub use backtrail_collector::{Limits, Redaction, RedactionMode, Sink};
+pub use backtrail_providers::is_echo;
 pub use backtrail_store::{
     Answer as SqlRows, Snippet, SqlLimits, Tables as SqlTables, UpgradeProgress,
 };

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use backtrail_analysis::{Recording, Settings};
 use backtrail_domain::{ModelError, Run, Step, Trace};
 
+use backtrail_providers::Finish;
+
 use crate::report::{Report, Trial, Verdict};
 use crate::suite::{Expect, Judge};
 
@@ -54,7 +56,7 @@ impl Sample {
             unmet
                 .into_iter()
                 .next()
-                .or_else(|| lack_of_answer(&run))
+                .or_else(|| lack_of_answer(trial, &run))
                 .map_or(Self::Well, Self::Badly)
         };
         (sample, cost_usd)
@@ -62,29 +64,22 @@ impl Sample {
 }
 
 /// A program may well exit 0 after a reply that is empty, refused or cut short.
-fn lack_of_answer(run: &Run) -> Option<String> {
-    const UNFINISHED: [&str; 7] = [
-        "length",
-        "max_tokens",
-        "max_output_tokens",
-        "incomplete",
-        "content_filter",
-        "refusal",
-        "safety",
-    ];
-
+fn lack_of_answer(trial: &Trial, run: &Run) -> Option<String> {
     let call = run
         .steps
         .iter()
         .rev()
         .find_map(Step::model)
         .filter(|call| call.error.is_none())?;
-    let reason = call
-        .finish_reason
-        .as_deref()
-        .unwrap_or_default()
-        .to_lowercase();
-    if UNFINISHED.contains(&reason.as_str()) {
+    // A program's own spans may leave the reason out.
+    let reason = trial
+        .report
+        .last_live_finish
+        .as_ref()
+        .or(call.finish_reason.as_ref());
+    if let Some(reason) = reason
+        && Finish::named(reason) != Finish::Whole
+    {
         return Some(format!("the model's last reply ended with `{reason}`"));
     }
     let is_empty = call.output.is_some()

@@ -135,6 +135,9 @@ fn part(part: &Part) -> String {
         Part::ToolResult(result) => plain(&result.response),
         Part::Blob { mime_type, .. } => format!("({mime_type})"),
         Part::Uri { uri } => format!("({uri})"),
+        Part::Other(_) if crate::is_echo(part) => {
+            "[state that is sent back to the provider]".to_owned()
+        }
         Part::Other(other) => other.to_string(),
     }
 }

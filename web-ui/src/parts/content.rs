@@ -1,9 +1,10 @@
 //! Text, values and messages from a trace, cut short where they are long.
 
 use backtrail_domain::{Json, Message, Part, Role, TraceId, json, text};
+use backtrail_service::is_echo;
 use leptos::prelude::*;
 
-use super::elements::{labelled_box, list, select_link};
+use super::elements::{collapsed, labelled_box, list, select_link};
 use super::media::{self, StepMedia};
 use super::{escape, labels, markdown};
 
@@ -178,6 +179,9 @@ impl Clip {
             Part::ToolResult(result) => self.json(&result.response),
             Part::Blob { mime_type, content } => media::view(mime_type, content, self.media),
             Part::Uri { uri } => labelled_box("part", "Media, not loaded", self.code(uri)),
+            Part::Other(value) if is_echo(part) => {
+                collapsed("Sent back to the provider", self.json(value))
+            }
             Part::Other(value) => self.json(value),
         }
     }

@@ -87,6 +87,10 @@ impl Session {
         };
         if exchange.request.operation == Operation::Generate {
             self.report.last_live_failure = reply.as_ref().err().cloned();
+            self.report.last_live_finish = response
+                .as_ref()
+                .ok()
+                .and_then(|response| finish_reason(&exchange, response));
             self.close_exchange(&exchange, reply, response.as_ref().ok(), Source::LiveModel);
         }
 
@@ -96,4 +100,12 @@ impl Session {
             request,
         })
     }
+}
+
+/// With a refusal as one, in whatever form the API gives it.
+fn finish_reason(exchange: &Exchange, response: &Json) -> Option<String> {
+    let format = exchange.endpoint.format;
+    let mut reply = format.decode_reply(response).ok()?;
+    format.complete_reply(&mut reply, response, &exchange.request);
+    reply.finish_reason
 }

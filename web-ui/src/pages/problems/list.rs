@@ -94,7 +94,7 @@ fn row(problem: &Problem, trend: AnyView, scope: &Params) -> AnyView {
                 </a>
             </td>
             <td class="of-trend">{trend}</td>
-            <td class="number" data-unit="runs">{text::number(problem.runs)}</td>
+            <td class="number" data-unit=if problem.runs == 1 { "run" } else { "runs" }>{text::number(problem.runs)}</td>
             <td class="number of-duration">{(problem.users > 0).then(|| text::number(problem.users))}</td>
             <td class="number">{(problem.wasted_usd > 0.0).then(|| text::money(Some(problem.wasted_usd)))}</td>
             <td class="words of-version">{text::excerpt(&problem.versions.join(", "), 80)}</td>
