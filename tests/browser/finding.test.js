@@ -52,6 +52,11 @@ test("filters suggest values with counts, and take several", async (context) => 
   const headings = await page.locator(".runs th").allTextContents();
   assert.ok(headings.includes("User") && !headings.includes("Tokens"));
   await waitForText(page, "td.of-user", "customer-14");
+
+  await page.getByRole("link", { name: "Problems" }).click();
+  await waitForText(page, "h1", "Problems");
+  await page.getByRole("link", { name: "Runs", exact: true }).click();
+  await waitForText(page, "th.of-user", "User");
 });
 
 test("a pin is a filter, and a replay is hidden until it is asked for", async (context) => {

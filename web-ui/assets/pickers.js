@@ -88,6 +88,21 @@ function leaveOutDefaultColumns(event) {
   }
 }
 
+/** The top bar's links to the list keep the columns that were last chosen. */
+function rememberColumns() {
+  if (find("[data-default-columns]")) {
+    const chosen = new URLSearchParams(location.search).getAll("column");
+    const query = new URLSearchParams(chosen.map((name) => ["column", name]));
+    localStorage.setItem("columns", query.toString());
+  }
+  for (const link of findAll('.top a[href="/"]')) {
+    if (link instanceof HTMLAnchorElement) {
+      link.search = localStorage.getItem("columns") ?? "";
+    }
+  }
+}
+
+rememberColumns();
 // This event does not bubble.
 document.addEventListener(
   "toggle",

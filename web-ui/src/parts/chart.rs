@@ -118,7 +118,7 @@ impl Unit {
     fn format(self, value: f64) -> String {
         match self {
             Self::Runs => text::number(value as u64),
-            Self::Dollars => text::money(Some(value)),
+            Self::Dollars => text::money(Some(value)).trim_end_matches(".00").to_owned(),
             Self::Milliseconds if value == 0.0 => "0".to_owned(),
             Self::Milliseconds => labels::milliseconds(value as u64),
         }

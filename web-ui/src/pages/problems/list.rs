@@ -9,19 +9,27 @@ use leptos::prelude::*;
 use super::{kind_chip, period_url, status_chip};
 use crate::params::Params;
 use crate::parts::chart::TimeAxis;
-use crate::parts::elements::{empty_state, list};
+use crate::parts::elements::{button_link, empty_state, list};
 use crate::parts::forms::{self, Choice};
 use crate::parts::labels;
 use crate::parts::layout::{self, Section};
 use crate::parts::sparkline::{Bar, Colour, Layer, sparkline};
 use crate::urls;
 
+/// Each row has a chart, so a page of hundreds would be slow.
+const FIRST_ROWS: usize = 50;
+
 pub(crate) fn page(service: &Service, params: &Params) -> Result<Response> {
     let scope = params.only(&forms::SCOPE);
     let wanted = ProblemFilter {
         status: Some(params.get("status").unwrap_or("unresolved").to_owned()),
     };
-    let listed = service.problems(&scope.run_query()?, &wanted)?;
+    let mut listed = service.problems(&scope.run_query()?, &wanted)?;
+let is_cut = listed.problems.len() > FIRST_ROWS && !params.has("whole");
+let rest_link = is_cut.then(|| button_link(params.with("whole", "true").to_url("/problems"), "Show more"));
+if is_cut {
+    listed.problems.truncate(FIRST_ROWS);
+}
 
     let statuses = vec![
         Choice::new("", "Unresolved"),
@@ -36,7 +44,10 @@ pub(crate) fn page(service: &Service, params: &Params) -> Result<Response> {
                 <h1>"Problems"</h1>
                 {forms::scope_form("/problems", params, Some(forms::select("Status", "status", statuses, params)))}
             </header>
-            <div id="problems" data-live data-holds-still>{table(&listed, &scope)}</div>
+            <div id="problems" data-live data-holds-still>
+                {table(&listed, &scope)}
+                <footer class="paging">{rest_link}</footer>
+            </div>
         </div>
     };
     Ok(layout::section_page(Section::Problems, content.into_any()))
@@ -59,7 +70,7 @@ fn table(listed: &Problems, scope: &Params) -> AnyView {
         )
     });
     let rest = (listed.total > listed.problems.len()).then(|| {
-        view! { <p class="tally muted">{format!("There are {} in all: narrow them with a filter.", listed.total)}</p> }
+        view! { <p class="tally muted">{format!("There are {} in all.", listed.total)}</p> }
     });
 
     view! {
