@@ -8,6 +8,7 @@ use std::process::{Child, Command, ExitStatus};
 use wait_timeout::ChildExt;
 
 use crate::action::{Action, Failure, Invocation};
+use crate::descendants::{self, Marker};
 
 /// The exit status by which a program says that it did nothing and asks to be tried again.
 const EX_TEMPFAIL: i32 = 75;
@@ -31,6 +32,7 @@ pub(crate) struct Program {
 /// descendant that keeps one open.
 struct Process {
     child: Child,
+    marker: Marker,
     stdout: File,
     stderr: File,
 }
@@ -90,8 +92,13 @@ impl Program {
         let stdout = tempfile::tempfile()?;
         let stderr = tempfile::tempfile()?;
 
+        let marker = invocation
+            .lock_file
+            .map_or_else(Marker::random, Marker::of_call);
+
         let mut command = self.command();
         command
+            .env(Marker::VARIABLE, marker.as_str())
             .env("BACKTRAIL_IDEMPOTENCY_KEY", invocation.idempotency_key)
             .env("BACKTRAIL_RUN_ID", invocation.run.to_string())
             .stdin(stdin)
@@ -103,6 +110,7 @@ impl Program {
 
         Ok(Process {
             child: command.spawn()?,
+            marker,
             stdout,
             stderr,
         })
@@ -112,6 +120,7 @@ impl Program {
 impl Process {
     /// Errors are ignored, since the processes may have ended already.
     fn kill_with_descendants(&mut self) {
+        descendants::kill(self.child.id(), &self.marker);
         #[cfg(unix)]
         {
             use rustix::process::{Pid, Signal, kill_process_group};

@@ -26,6 +26,7 @@ mod agent;
 mod agent_file;
 mod command;
 mod definition;
+mod descendants;
 mod digest;
 mod disk;
 mod environment;

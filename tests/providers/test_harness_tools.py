@@ -1,6 +1,8 @@
 """Commands that die or ask for another try, and the tools of MCP servers."""
 
 import base64
+import sys
+import time
 
 import pytest
 
@@ -13,6 +15,10 @@ REFUND = calling("issue_refund", order_id="A-1042")
 PICTURE = base64.b64encode(b"\x89PNG" + bytes(30_000)).decode()
 IMAGE = {"type": "image", "mimeType": "image/png", "data": PICTURE}
 FOUND = [{"type": "text", "text": "in Rotterdam"}]
+PAY_LATE = "sh -c 'sleep 2; echo paid >> ledger'"
+IN_LEDGER = """test -f ledger && echo '{"happened": true}' || echo '{"happened": false}'"""
+
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="processes are found through /proc")
 
 
 @pytest.mark.parametrize(
@@ -121,3 +127,37 @@ def test_old_images_are_cleared(harness):
 
     harness.assert_answered(output)
     assert len(objects_in(harness.provider.requests[-1].context, of_type="image")) == 1
+
+
+@on_linux
+@pytest.mark.parametrize(
+    "shell",
+    [
+        f"cat | timeout 20 {PAY_LATE}; echo ok",
+        f"cat | env -i timeout 20 {PAY_LATE}; echo ok",
+        f"(setsid {PAY_LATE} < /dev/null &); sleep 20",
+    ],
+    ids=["own group", "no environment", "orphan"],
+)
+def test_a_timeout_kills_a_payer_outside_the_process_group(harness, shell):
+    lookup = ["sh", "-c", IN_LEDGER]
+    refund = tool("issue_refund", shell, "unsafe", timeout_seconds=1, lookup=lookup)
+
+    harness.assert_answered(harness.run_agent(in_order(REFUND, FINAL), tools=[refund]))
+
+    time.sleep(2)
+    assert not (harness.folder / "ledger").exists()
+
+
+@on_linux
+def test_a_payer_that_outlives_a_crash_without_the_lock_is_waited_for(harness):
+    shell = f"setsid {PAY_LATE} < /dev/null & test -f crashed || (touch crashed; kill -KILL $PPID)"
+    refund = tool("issue_refund", shell, "unsafe", lookup=["sh", "-c", IN_LEDGER])
+    harness.provider.script = in_order(REFUND, FINAL)
+    command = ["run", harness.agent_file("support", tools=[refund]), "Refund.", "--key", "job"]
+    harness.drive(*command)
+
+    harness.assert_answered(harness.drive(*command))
+
+    assert harness.take_effects() == ["issue_refund"]
+    assert (harness.folder / "ledger").read_text() == "paid\n"
