@@ -31,6 +31,17 @@ pub(crate) fn lane_of(key: &str) -> &str {
     }
 }
 
+/// Whether a key is of this sub-agent's lane, or of one below it.
+pub(crate) fn is_within(key: &str, lane: &str) -> bool {
+    key.strip_prefix(lane)
+        .is_some_and(|rest| rest.starts_with('/'))
+}
+
+/// Sorts keys into the order in which their effects were asked for.
+pub(crate) fn position(key: &str) -> Vec<usize> {
+    key.split(['.', '/']).flat_map(str::parse).collect()
+}
+
 /// The top-level effect that a key belongs to.
 pub fn root_of(key: &str) -> &str {
     match key.split_once(['.', '/']) {

@@ -14,7 +14,8 @@ pub enum Rules {
     #[serde(rename = "1")]
     First,
     /// These have the second version of the stall guard. Finish reasons are read, reasoning goes back as it came,
-    /// prompts are cached, images reach the model, and a token cap holds for sub-agents.
+    /// prompts are cached, images reach the model, and a token cap holds for sub-agents. An empty reply is no
+    /// answer, and a sub-agent that stops does not hide its effects.
     #[serde(rename = "2")]
     Second,
 }

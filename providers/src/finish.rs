@@ -32,7 +32,12 @@ impl Finish {
             "length" | "max_tokens" | "max_output_tokens" => Self::Cut,
             "model_context_window_exceeded" | "model_length" => Self::OutOfContext,
             REFUSAL | "content_filter" | "content_filtered" | "safety" => Self::Refused,
-            "error" | "abort" | "insufficient_system_resource" | "incomplete" => Self::Interrupted,
+            "error"
+            | "abort"
+            | "insufficient_system_resource"
+            | "incomplete"
+            | "cancelled"
+            | "failed" => Self::Interrupted,
             _ => Self::Whole,
         }
     }

@@ -41,6 +41,8 @@ class Answer:
     native: Sequence[Json] = ()
     #: The texts of further choices. Only Chat Completions has them.
     alternatives: Sequence[str] = ()
+    #: A status in place of the one that `ending` gives. Only Responses has it.
+    status: str | None = None
     #: What a web search found. Only Responses has them.
     sources: Sequence[Source] = ()
     input_tokens: int = 100

@@ -1,6 +1,6 @@
 //! What a journal's records add up to.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Add;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,8 +11,8 @@ use serde::Serialize;
 use super::record::{DELEGATED, Place, Record, RequestDelta};
 use super::spans::SpanLog;
 use crate::definition::{Definition, Effect, Opening};
-use crate::key::{lane_of, root_of};
-use crate::machine::{Ending, ModelEffect, ToolEffect, ToolOutcome};
+use crate::key::{TOP_LANE, is_within, lane_of, position, root_of};
+use crate::machine::{Ending, FinishedCall, ModelEffect, ToolEffect, ToolOutcome};
 
 /// A run as its journal tells it.
 pub struct RunState {
@@ -28,8 +28,12 @@ pub struct RunState {
     pub(crate) defined_by: HashMap<String, u32>,
     /// The outcomes of finished model calls, by key.
     pub(crate) answers: HashMap<String, Result<Reply, ModelError>>,
+    /// The keys of the answers that the model itself gave in the latest segment.
+    pub(crate) fresh_answers: HashSet<String>,
     /// The outcomes of finished tool calls, by key.
     pub(crate) outcomes: HashMap<String, ToolOutcome>,
+    /// The calls of sub-agents that may have changed something.
+    delegated_effects: Vec<FinishedCall>,
     /// The verifier's complaints, by key, with `None` for an answer that passed.
     pub(crate) verdicts: HashMap<String, Option<String>>,
     /// Tool calls that were begun and have not finished, by key.
@@ -139,6 +143,19 @@ impl RunState {
         usages.fold(Usage::default(), Usage::add).total()
     }
 
+    /// The calls by which a sub-agent, or one below it, may have changed something. Their order does
+    /// not depend on which finished first.
+    pub(crate) fn effects_within(&self, lane: &str) -> Vec<FinishedCall> {
+        let mut effects: Vec<_> = self
+            .delegated_effects
+            .iter()
+            .filter(|finished| is_within(&finished.call.key, lane))
+            .cloned()
+            .collect();
+        effects.sort_by_key(|finished| position(&finished.call.key));
+        effects
+    }
+
     pub(crate) fn into_spans(self) -> Vec<Span> {
         self.span_log.spans
     }
@@ -188,6 +205,8 @@ impl RunState {
             defined_by: HashMap::new(),
             answers: HashMap::new(),
             outcomes: HashMap::new(),
+            fresh_answers: HashSet::new(),
+            delegated_effects: Vec::new(),
             verdicts: HashMap::new(),
             open_calls: BTreeMap::new(),
             last_requests: HashMap::new(),
@@ -215,14 +234,21 @@ impl RunState {
                 self.agent_file = agent_file;
                 self.agent_digest = Some(digest);
                 self.destinations = destinations;
+                self.fresh_answers.clear();
                 self.ending = None;
             }
             Record::Defined { definition } => self.definitions.push(definition.into()),
             Record::ModelAsked { key, request } => self.apply_request(&key, *request),
             Record::AttemptFailed { .. } => {}
             Record::ModelAnswered {
-                key, place, answer, ..
+                key,
+                place,
+                answer,
+                replayed,
             } => {
+                if !replayed {
+                    self.fresh_answers.insert(key.clone());
+                }
                 self.pin_definition(&key, &place);
                 self.answers.insert(key, answer);
             }
@@ -264,7 +290,11 @@ impl RunState {
             } => {
                 self.pin_definition(&call.key, &place);
                 self.open_calls.remove(&call.key);
-                self.outcomes.insert(call.key, outcome);
+                self.outcomes.insert(call.key.clone(), outcome.clone());
+                let finished = FinishedCall { call, outcome };
+                if lane_of(&finished.call.key) != TOP_LANE && finished.may_have_taken_effect() {
+                    self.delegated_effects.push(finished);
+                }
             }
             Record::Verified {
                 key,

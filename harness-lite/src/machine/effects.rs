@@ -77,9 +77,20 @@ pub enum Handling {
     Delegate,
 }
 
+#[derive(Clone)]
 pub(crate) struct FinishedCall {
     pub(crate) call: ToolEffect,
     pub(crate) outcome: ToolOutcome,
+}
+
+impl FinishedCall {
+    /// A tool that failed may have got part of the way, and a hook may veto only the result.
+    pub(crate) fn may_have_taken_effect(&self) -> bool {
+        let was_not_made = self.outcome.error.is_some_and(|error| {
+            error.is_bad_call() || matches!(error, ToolError::Denied | ToolError::NotRun)
+        });
+        self.call.effect != Effect::Read && !was_not_made
+    }
 }
 
 /// What came of a tool call.

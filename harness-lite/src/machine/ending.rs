@@ -5,6 +5,8 @@ use backtrail_providers::Finish;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
+use super::effects::Purpose;
+
 /// How much of a refusal or of a verifier's complaint an ending quotes.
 pub(super) const EXCERPT_LENGTH: usize = 300;
 
@@ -39,6 +41,15 @@ impl Ending {
         }
     }
 
+    /// Whether a run with this stop reason got no usable reply, so that asking again may mend it.
+    #[doc(hidden)]
+    pub fn is_for_want_of_reply(stop_reason: &str) -> bool {
+        use StopReason::{EmptyReply, ModelError, OutputCap, Refusal};
+        [ModelError, Refusal, OutputCap, EmptyReply]
+            .iter()
+            .any(|reason| reason.to_string() == stop_reason)
+    }
+
     /// Whether the process died. Such an ending is written later, by the one that resumes the run.
     pub(crate) fn is_crash(&self) -> bool {
         self.outcome == Outcome::Incomplete
@@ -60,6 +71,7 @@ pub(crate) enum StopReason {
     ModelError,
     Refusal,
     OutputCap,
+    EmptyReply,
     BadToolCalls,
     Stalled,
     VerificationFailed,
@@ -82,6 +94,7 @@ impl StopReason {
             | Self::ModelError
             | Self::Refusal
             | Self::OutputCap
+            | Self::EmptyReply
             | Self::BadToolCalls
             | Self::Stalled
             | Self::VerificationFailed => Outcome::Error,
@@ -89,9 +102,17 @@ impl StopReason {
     }
 }
 
-/// The ending for a reply that nothing may be taken from, since it is refused or unfinished.
-pub(super) fn for_unusable(reply: &Reply) -> Option<Ending> {
+/// The ending for a reply that nothing may be taken from, since it is refused or unfinished, or is
+/// a summary that would replace the history with nothing.
+pub(super) fn for_unusable(reply: &Reply, purpose: Purpose) -> Option<Ending> {
     let ending = match Finish::of(reply) {
+        Finish::Whole if purpose == Purpose::Compaction && !has_text(&reply.parts) => {
+            StopReason::EmptyReply.ending("the model's summary of the history has no text")
+        }
+        // Only a turn is part of the conversation, and so can be sent back for the model to finish.
+        Finish::Paused if purpose != Purpose::Turn => {
+            StopReason::ModelError.ending("the model paused in the middle of a plan or a summary")
+        }
         Finish::Whole | Finish::Paused => return None,
         Finish::Refused => StopReason::Refusal.ending(match Part::text_of(&reply.parts) {
             Some(words) => format!(
@@ -109,6 +130,10 @@ pub(super) fn for_unusable(reply: &Reply) -> Option<Ending> {
         }
     };
     Some(ending)
+}
+
+pub(super) fn has_text(parts: &[Part]) -> bool {
+    Part::text_of(parts).is_some_and(|text| !text.trim().is_empty())
 }
 
 pub(crate) fn for_token_cap(cap: u64) -> Ending {

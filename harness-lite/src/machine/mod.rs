@@ -42,6 +42,7 @@ const PLAN: &str = "Before you act, write a short numbered plan for this task. C
 const REPLAN: &str =
     "That failed. Write a revised numbered plan for what remains. Call no tool yet.";
 const CARRY_OUT_PLAN: &str = "Carry out the plan.";
+const EMPTY_REPLY: &str = "Your reply was empty. If the task is done, say what came of it. If not, go on with what remains.";
 
 /// One agent's state. A sub-agent has a machine of its own.
 pub(crate) struct Machine {
@@ -54,6 +55,8 @@ pub(crate) struct Machine {
     stall_guard: StallGuard,
     /// What the policies have done since the last request. See [`ModelEffect::notes`].
     notes: Vec<(String, String)>,
+    /// What the model said in this turn before it paused. An answer starts with it.
+    text_before_pause: String,
     turns: usize,
     tokens: u64,
     /// For a sub-agent, its share of the tokens that its parent has left.
@@ -88,6 +91,11 @@ enum Phase {
         revision: u32,
         ending: Ending,
     },
+    /// As `Failed`, for want of a usable reply from the model.
+    Unanswered {
+        revision: u32,
+        ending: Ending,
+    },
 }
 
 impl Machine {
@@ -101,6 +109,7 @@ impl Machine {
             call_checker: CallChecker::default(),
             stall_guard: StallGuard::default(),
             notes: Vec::new(),
+            text_before_pause: String::new(),
             turns: 0,
             tokens: 0,
             allowance: None,
@@ -150,15 +159,18 @@ impl Machine {
         let definition = current.definition;
         let key = self.key();
         match &self.phase {
-            Phase::Failed { revision, ending } if *revision >= current.number => {
+            Phase::Failed { revision, ending } | Phase::Unanswered { revision, ending }
+                if *revision >= current.number =>
+            {
                 Next::Finish(ending.clone())
             }
-            Phase::Ready | Phase::AwaitingModel(_) | Phase::Failed { .. } => {
-                match self.cap_reached(definition) {
-                    Some(ending) => Next::Finish(ending),
-                    None => Next::Model(self.ask_model(definition)),
-                }
-            }
+            Phase::Ready
+            | Phase::AwaitingModel(_)
+            | Phase::Failed { .. }
+            | Phase::Unanswered { .. } => match self.cap_reached(definition) {
+                Some(ending) => Next::Finish(ending),
+                None => Next::Model(self.ask_model(definition)),
+            },
             Phase::AwaitingTools(requests) => {
                 let checker = &mut self.call_checker;
                 Next::Tools(checker.effects(&key, requests, definition, &self.long_outputs))
@@ -179,13 +191,16 @@ impl Machine {
 
     pub(crate) fn model_answered(&mut self, answer: Result<Reply, ModelError>, current: Revision) {
         let key = self.key();
-        let phase = mem::replace(&mut self.phase, Phase::Ready);
+        let purpose = match mem::replace(&mut self.phase, Phase::Ready) {
+            Phase::AwaitingModel(purpose) => purpose,
+            _ => Purpose::Turn,
+        };
         self.finished_effects += 1;
 
         let reply = match answer {
             Ok(reply) => reply,
             Err(error) => {
-                self.fail(current, StopReason::ModelError, error.message);
+                self.go_unanswered(current, StopReason::ModelError.ending(error.message));
                 return;
             }
         };
@@ -193,26 +208,35 @@ impl Machine {
 
         let reads_finish = current.definition.rules >= Rules::Second;
         // The reply stays out of the conversation, so a resumed run asks the same again.
-        if reads_finish && let Some(ending) = ending::for_unusable(&reply) {
-            self.phase = Phase::Failed {
-                revision: current.number,
-                ending,
-            };
+        if reads_finish && let Some(ending) = ending::for_unusable(&reply, purpose) {
+            self.go_unanswered(current, ending);
             return;
         }
-        let is_paused = reads_finish && Finish::of(&reply) == Finish::Paused;
 
-        match phase {
-            Phase::AwaitingModel(Purpose::Compaction) => {
+        match purpose {
+            Purpose::Compaction => {
                 let summary = Part::text_of(&reply.parts).unwrap_or_default();
                 self.context.compact(&summary, current.definition.context);
             }
-            Phase::AwaitingModel(Purpose::Plan) => self.accept_plan(&reply.parts),
-            _ => self.accept_turn(&key, reply.parts),
+            Purpose::Plan => self.accept_plan(&reply.parts),
+            Purpose::Turn if reads_finish => self.judge_turn(&key, reply, current),
+            Purpose::Turn => self.accept_turn(&key, reply.parts),
         }
-        if is_paused && matches!(self.phase, Phase::Answered(_)) {
-            self.phase = Phase::Ready;
+    }
+
+    /// How the machine has stopped, if it lacks only a usable reply and has room to ask again.
+    pub(crate) fn unanswered(&self, definition: &Definition) -> Option<&Ending> {
+        match &self.phase {
+            Phase::Unanswered { ending, .. } if self.cap_reached(definition).is_none() => {
+                Some(ending)
+            }
+            _ => None,
         }
+    }
+
+    /// Goes on from [`Self::unanswered`]. A sub-agent needs this, since its revision never changes.
+    pub(crate) fn ask_again(&mut self) {
+        self.phase = Phase::Ready;
     }
 
     /// `calls` are in the order that the model asked for them, whichever finished first.
@@ -354,13 +378,36 @@ impl Machine {
         }
     }
 
+    /// Accepts a turn unless it is empty, and lets one that is paused go on.
+    fn judge_turn(&mut self, key: &str, reply: Reply, current: Revision) {
+        let is_paused = Finish::of(&reply) == Finish::Paused;
+        let has_content = ending::has_text(&reply.parts)
+            || Part::requests_in(&reply.parts).next().is_some()
+            || !self.text_before_pause.trim().is_empty();
+        if !has_content && !is_paused {
+            // For when the run is resumed. Asked just the same, a model tends to stay silent.
+            self.tell_model(EMPTY_REPLY);
+            let message = "the model's reply has neither text nor a tool call";
+            self.go_unanswered(current, StopReason::EmptyReply.ending(message));
+            return;
+        }
+
+        self.accept_turn(key, reply.parts);
+        if is_paused && let Phase::Answered(text) = &mut self.phase {
+            self.text_before_pause = mem::take(text);
+            self.phase = Phase::Ready;
+        }
+    }
+
     fn accept_turn(&mut self, key: &str, mut parts: Vec<Part>) {
         self.turns += 1;
         calls::assign_missing_ids(key, &mut parts);
 
         let requests: Vec<_> = Part::requests_in(&parts).cloned().collect();
+        let mut text = mem::take(&mut self.text_before_pause);
         self.phase = if requests.is_empty() {
-            Phase::Answered(Part::text_of(&parts).unwrap_or_default())
+            text.push_str(&Part::text_of(&parts).unwrap_or_default());
+            Phase::Answered(text)
         } else {
             Phase::AwaitingTools(requests)
         };
@@ -388,6 +435,13 @@ impl Machine {
         self.phase = Phase::Failed {
             revision: current.number,
             ending: reason.ending(message),
+        };
+    }
+
+    fn go_unanswered(&mut self, current: Revision, ending: Ending) {
+        self.phase = Phase::Unanswered {
+            revision: current.number,
+            ending,
         };
     }
 

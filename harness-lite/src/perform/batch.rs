@@ -6,6 +6,7 @@ use backtrail_domain::Outcome;
 
 use super::{Actor, Driver, Halt};
 use crate::machine::{FinishedCall, ToolEffect, ToolOutcome};
+use crate::rules::Rules;
 
 const MAX_PARALLEL_CALLS: usize = 16;
 
@@ -51,9 +52,15 @@ impl Driver<'_> {
         }
 
         // Only the first halt is reported, so an urgent one goes to the front.
-        let urgent = results
-            .iter()
-            .position(|result| result.as_ref().is_err_and(is_urgent));
+        let first_that = |test: fn(&Halt) -> bool| {
+            results
+                .iter()
+                .position(|result| result.as_ref().is_err_and(test))
+        };
+        let mut urgent = first_that(is_urgent);
+        if actor.revision.definition.rules >= Rules::Second {
+            urgent = urgent.or_else(|| first_that(is_wait));
+        }
         if let Some(index) = urgent {
             results.swap(0, index);
         }
@@ -85,6 +92,11 @@ fn is_urgent(halt: &Halt) -> bool {
         Halt::Fault(_) => true,
         Halt::Stop(ending) => ending.outcome == Outcome::Uncertain,
     }
+}
+
+/// A wait for approval matters more than a cap or a failure, since the run is listed by its ending.
+fn is_wait(halt: &Halt) -> bool {
+    matches!(halt, Halt::Stop(ending) if ending.outcome == Outcome::Waiting)
 }
 
 /// Passes a tool's panic on, as if the tool had run on this thread.

@@ -3,7 +3,7 @@
 use std::fs;
 
 use backtrail_domain::{Json, Reply, TraceId};
-use backtrail_harness_lite::{Agent, Failure, Finished, Resume};
+use backtrail_harness_lite::{Agent, Failure, Finished, ModelFailure, Resume};
 use serde_json::json;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -65,6 +65,23 @@ fn finish_reasons() {
         let agent = agent_with_model("desk", move |_| Ok(answer.clone()));
         check(|| agent.clone(), "It is", ending);
     }
+}
+
+#[test]
+fn an_empty_reply() {
+    check(|| scripted(vec![say("")]), "", "empty_reply");
+}
+
+#[test]
+fn a_sub_agent_whose_model_fails_after_an_effect() {
+    let clerk = agent_with_model("clerk", |request| match turns_taken(request) {
+        0 => Ok(reply(call("pay", json!({"n": 1})))),
+        _ => Err(ModelFailure::new(Some(500), "down")),
+    });
+    let agent = scripted(vec![call("clerk", json!({"task": "Pay."}))])
+        .sub_agent("Pays.", clerk.tool(pay(&Counter::default())));
+
+    check(|| agent.clone(), "clerk stopped: down", "model_error");
 }
 
 #[test]

@@ -166,9 +166,19 @@ impl<'a> Strict<'a> {
     fn was_cut_off_at(&self, key: &str) -> bool {
         let summary = &self.recording.run.summary;
         let ran_out_of_time = summary.stop_reason.as_deref() == Some("time_cap");
-        let was_cut_off =
-            !summary.outcome.is_final() || ran_out_of_time || self.ran_out_of_tokens();
+        let was_cut_off = !summary.outcome.is_final()
+            || ran_out_of_time
+            || self.ran_out_of_tokens()
+            || self.was_halted_by_sub_agent(key);
         was_cut_off && root_number(key) >= self.script.last_root()
+    }
+
+    /// A sub-agent whose model fails after an effect halts the run. Given that failure from the
+    /// recording, it asks again as it would on a resume.
+    fn was_halted_by_sub_agent(&self, key: &str) -> bool {
+        let stop_reason = self.recording.run.summary.stop_reason.as_deref();
+        let is_sub_agents = key.contains('/');
+        is_sub_agents && stop_reason.is_some_and(Ending::is_for_want_of_reply)
     }
 
     /// Which call of a sub-agent meets the cap depends on how far the others had got. So the replay

@@ -103,7 +103,7 @@ class Responses(OpenAiApi, StreamingApi):
             "id": response_id,
             "object": "response",
             "created_at": CREATED_AT,
-            "status": status_of(answer),
+            "status": answer.status or status_of(answer),
             "incomplete_details": {"reason": "max_output_tokens"} if is_cut else None,
             "error": None,
             "model": request.model,

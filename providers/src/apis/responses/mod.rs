@@ -80,9 +80,12 @@ impl WireFormat for OpenAiResponses {
     fn complete_reply(&self, reply: &mut Reply, response: &Json, request: &Request) {
         let output = json::items(&response["output"]);
         let mut contents = output.iter().flat_map(|item| json::items(&item["content"]));
+        // Some compatible servers send no status.
+        let status = response["status"].as_str();
+        let is_unfinished = status.is_some_and(|status| status != "completed");
         if contents.any(|content| content["type"] == "refusal") {
             reply.finish_reason = Some(REFUSAL.to_owned());
-        } else if response["status"] == "incomplete" && Finish::of(reply) == Finish::Whole {
+        } else if is_unfinished && Finish::of(reply) == Finish::Whole {
             reply.finish_reason = Some("incomplete".to_owned());
         }
 
