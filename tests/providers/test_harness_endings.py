@@ -2,7 +2,7 @@
 
 import pytest
 
-from provider import Answer, Call, Ending, Failure, in_order
+from provider import Answer, Call, Ending, Failure, calling, in_order
 from support import assert_fields, assert_status
 from support.bench import CLAUDE, FINAL, GPT
 from support.harness import tool
@@ -13,6 +13,7 @@ each_api = pytest.mark.parametrize(
     ids=["chat", "responses", "messages"],
 )
 CUT = Answer("The order is held at", ending=Ending.CUT)
+REFUND = calling("issue_refund", order_id="A-1042")
 
 
 @each_api
@@ -69,10 +70,98 @@ def test_claude_has_room_to_think_by_default(harness):
 def test_a_paused_turn_goes_on(harness):
     paused = Answer("Still searching.", thinking="This takes long.", ending=Ending.PAUSED)
 
-    harness.assert_answered(harness.run_agent(in_order(paused, FINAL), CLAUDE))
+    assert_status(harness.run_agent(in_order(paused, FINAL), CLAUDE), 0)
 
+    assert_fields(harness.last_run(), outcome="ok", final_answer=paused.text + FINAL.text)
+    harness.assert_replays()
     sent_back = harness.provider.requests[-1].context[-1]
     assert [block["type"] for block in sent_back["content"]] == ["thinking", "text"]
+
+
+def test_a_paused_plan_is_asked_for_again(harness):
+    paused = Answer("1. Look up", ending=Ending.PAUSED)
+    script = in_order(paused, Answer("1. Find the order."), FINAL)
+
+    harness.assert_stopped(harness.run_agent(script, CLAUDE, plan=True), "model_error")
+
+    harness.assert_answered(harness.drive("resume", "last"))
+    assert not harness.provider.requests[-1].mentions(paused.text)
+
+
+@pytest.mark.parametrize(
+    ("summary", "stop_reason"),
+    [
+        (Answer(thinking="Hm."), "empty_reply"),
+        (Answer(" \n"), "empty_reply"),
+        (Answer("So far", ending=Ending.PAUSED), "model_error"),
+    ],
+)
+def test_the_history_outlasts_an_unusable_summary(harness, summary, stop_reason):
+    summaries = in_order(summary, Answer("A-1042 is refunded."))
+    long_turn = Answer("y" * 3000, calls=REFUND.calls)
+    turns = in_order(long_turn, calling("lookup_order", order_id="A-1042"), FINAL)
+    tools = [tool(), tool("issue_refund", "echo paid R-77", "unsafe")]
+
+    def script(request):
+        return summaries(request) if request.mentions("Summarise this") else turns(request)
+
+    output = harness.run_agent(script, CLAUDE, tools=tools, context={"budget_tokens": 800})
+
+    harness.assert_stopped(output, stop_reason)
+    harness.assert_answered(harness.drive("resume", "last"))
+    *_, first, second, last = harness.provider.requests
+    assert second.context == first.context
+    assert last.mentions("A-1042 is refunded.")
+
+
+@pytest.mark.parametrize("status", ["cancelled", "failed", "in_progress", "queued"])
+@pytest.mark.parametrize("calls", [REFUND.calls, ()], ids=["call", "text"])
+def test_a_response_that_is_not_completed(harness, status, calls):
+    script = in_order(Answer("The refund of", calls, status=status), FINAL)
+    refund = tool("issue_refund", "echo paid", "unsafe")
+
+    output = harness.run_agent(script, GPT, {"api": "responses"}, tools=[refund])
+
+    harness.assert_stopped(output, "model_error")
+    assert harness.take_effects() == []
+
+
+@each_api
+def test_an_empty_reply_is_no_answer(harness, model, settings):
+    refund = tool("issue_refund", "echo paid", "unsafe")
+
+    output = harness.run_agent(in_order(REFUND, Answer(), FINAL), model, settings, tools=[refund])
+
+    harness.assert_stopped(output, "empty_reply")
+    harness.assert_answered(harness.drive("resume", "last"))
+    assert harness.provider.requests[-1].mentions("Your reply was empty.")
+    assert harness.take_effects() == ["issue_refund"]
+
+
+def test_a_test_of_a_cut_run_is_recorded_again(harness):
+    output = harness.run_agent(in_order(CUT, FINAL), GPT, {"max_output_tokens": 20})
+    assert_status(output, 1)
+    harness.backtrail("test", "suite", "--add", "last", "--agent", "support.toml")
+    harness.agent_file("support", GPT, {"max_output_tokens": 2000})
+    red = harness.backtrail("test", "suite", status=1)
+    assert "--record" in red.stdout + red.stderr
+
+    assert_status(harness.drive("test", "suite", "--record"), 0)
+
+    harness.backtrail("test", "suite")
+    _, second = harness.provider.requests
+    assert 2000 in second.body.values()
+
+
+def test_a_replay_names_the_settings_that_it_could_not_try(harness):
+    harness.assert_answered(harness.run_agent(in_order(FINAL)))
+    unchanged = harness.backtrail("replay", "last", "--agent", "support.toml")
+    harness.agent_file("support", GPT, {"api": "responses"})
+
+    changed = harness.backtrail("replay", "last", "--agent", "support.toml")
+
+    assert "the file changes" not in unchanged.stderr
+    assert "the file changes `api` of support" in changed.stderr
 
 
 def test_pauses_count_as_turns(harness):

@@ -55,6 +55,13 @@ pub(crate) fn replay(
             "the file's commands, hooks and approvals were not tried: \
              their outcomes came from the recording",
         );
+        let changed = redefine::changed_settings(script.last_definition(), from_file);
+        if !changed.is_empty() {
+            report.note(format!(
+                "the file changes {}, which was not tried: the answers came from the recording",
+                changed.join(", ")
+            ));
+        }
     }
 
     let inherited = inherited_steps(recording);

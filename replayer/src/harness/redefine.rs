@@ -52,3 +52,33 @@ pub(super) fn in_place_of(
     }
     definition
 }
+
+/// The model's settings in which a file differs from the recording. No recorded request holds them.
+pub(super) fn changed_settings(recorded: &Definition, from_file: &Definition) -> Vec<String> {
+    let settings = [
+        ("provider", recorded.provider != from_file.provider),
+        ("api", recorded.api != from_file.api),
+        (
+            "max_output_tokens",
+            recorded.max_output_tokens != from_file.max_output_tokens,
+        ),
+        (
+            "reasoning_effort",
+            recorded.reasoning_effort != from_file.reasoning_effort,
+        ),
+        ("temperature", recorded.temperature != from_file.temperature),
+    ];
+    let mut changed = Vec::new();
+    for (setting, differs) in settings {
+        if differs {
+            changed.push(format!("`{setting}` of {}", from_file.name));
+        }
+    }
+    for sub_agent in &from_file.agents {
+        let mut recorded_agents = recorded.agents.iter();
+        if let Some(recorded) = recorded_agents.find(|agent| agent.name == sub_agent.name) {
+            changed.extend(changed_settings(recorded, sub_agent));
+        }
+    }
+    changed
+}

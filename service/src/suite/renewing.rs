@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use backtrail_analysis::Recording;
 use backtrail_domain::{Trace, text};
+use backtrail_harness_lite::Ending;
 use backtrail_replayer::suite::{self, Expect};
 use backtrail_replayer::{EndingRule, OnChange};
 
@@ -85,6 +86,20 @@ impl Test {
         Ok(renewed)
     }
 
+    /// For a harness run that replays up to a reply that it cannot use, the step of its last model
+    /// call. A fix such as a higher `max_output_tokens` changes no prompt, so nothing diverges.
+    pub fn unanswered_step(&self, tried: &Tried) -> Option<usize> {
+        if self.has_program() || tried.has_diverged() {
+            return None;
+        }
+        let run = Recording::of(tried.trial.trace.clone(), &self.settings).run;
+        if !Ending::is_for_want_of_reply(run.summary.stop_reason.as_deref()?) {
+            return None;
+        }
+        let last_call = run.steps.iter().rfind(|step| step.model().is_some())?;
+        Some(last_call.number)
+    }
+
     /// The recorded answers followed from the old result. With them, a tool that is broken again would
     /// seem to lead to the good ending.
     fn check_can_accept(&self, diverged: &Tried) -> Result<()> {
@@ -107,14 +122,15 @@ impl Test {
         diverged: &Tried,
         workspace: &Workspace,
     ) -> Result<Trial> {
-        let Verdict::Diverged(divergence) = &diverged.trial.report.verdict else {
+        let first_live_step = match &diverged.trial.report.verdict {
+            Verdict::Diverged(divergence) => Some(divergence.step),
+            _ => self.unanswered_step(diverged),
+        };
+        let Some(at) = first_live_step.filter(|_| !self.has_program()) else {
             return self.replay(recording, plan);
         };
-        if self.has_program() {
-            return self.replay(recording, plan);
-        }
         let fork = Fork {
-            at: divergence.step,
+            at,
             ..Fork::default()
         };
         workspace.fork(

@@ -35,9 +35,19 @@ pub(super) fn describe(tried: &Tried) -> String {
 
 pub(super) fn next_step(folder: &Path, test: &Test, tried: &Tried) -> String {
     let recording = quoted(&test.recording_path().display().to_string());
+    let command = format!(
+        "backtrail test {} --only {}",
+        quoted(&folder.display().to_string()),
+        quoted(&test.title())
+    );
     let report = &tried.trial.report;
     let Verdict::Diverged(divergence) = &report.verdict else {
         let show = format!("`backtrail show {recording}` shows the recorded run");
+        if test.unanswered_step(tried).is_some() {
+            return format!(
+                "{show}, which got no usable reply. To ask the model again: {command} --record"
+            );
+        }
         if report.recorded_tool_results > 0 && test.case().run_tools.is_empty() {
             return format!(
                 "{show}. If the fix is in a tool, name it under `run_tools` in {MANIFEST}"
@@ -55,11 +65,6 @@ pub(super) fn next_step(folder: &Path, test: &Test, tried: &Tried) -> String {
             "only a date, an id or a path differs; to allow that, add `volatile = {rules:?}` to its entry in {MANIFEST}"
         );
     }
-    let command = format!(
-        "backtrail test {} --only {}",
-        quoted(&folder.display().to_string()),
-        quoted(&test.title())
-    );
     if test.case().expect.is_some() {
         return format!("if the change is meant, ask the model about it: {command} --record");
     }

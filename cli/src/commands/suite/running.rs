@@ -123,7 +123,10 @@ fn run(
         remarks.extend(notes.map(|note| format!("note: {note}")));
         return Ok(Status::Passed);
     }
-    let Some((how, workspace)) = renewal.filter(|_| tried.has_diverged()) else {
+    let can_renew = |how: Renewal| {
+        tried.has_diverged() || how == Renewal::Record && test.unanswered_step(&tried).is_some()
+    };
+    let Some((how, workspace)) = renewal.filter(|(how, _)| can_renew(*how)) else {
         let hint = failure::next_step(&options.folder, test, &tried);
         return Ok(Status::Failed(format!(
             "{}\nhint: {hint}",
