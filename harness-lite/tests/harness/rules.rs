@@ -69,7 +69,16 @@ fn finish_reasons() {
 
 #[test]
 fn an_empty_reply() {
-    check(|| scripted(vec![say("")]), "", "empty_reply");
+    let fixture = Fixture::new();
+    let agent = scripted(vec![say("")]);
+
+    // `check` would look for this answer in the trace's summary, which leaves a blank one out.
+    let under_first = run_under_first_rules(&fixture, &agent);
+    assert_eq!(under_first.ending.answer.as_deref(), Some(""));
+
+    let under_latest = fixture.run(&agent);
+    assert_eq!(answer_or_stop_reason(&under_latest), "empty_reply");
+    fixture.check_trace(&under_latest);
 }
 
 #[test]
