@@ -271,6 +271,7 @@ impl Analyser {
     fn summarise_run(&mut self, mut open_run: OpenRun, new_records: Trace) -> Analysed {
         let id = new_records.id;
         let version = open_run.tail.version();
+        let revision = open_run.tail.revision();
 
         // A bug that one odd trace sets off must not stop the analysis of all others.
         let extend = AssertUnwindSafe(|| open_run.extend(new_records, &self.settings));
@@ -297,6 +298,7 @@ impl Analyser {
         Analysed {
             summary: run.summary,
             version,
+            revision: Some(revision),
             review_at_ns: run.review_at_ns,
             outline,
             weight_bytes,
@@ -316,6 +318,7 @@ fn unreadable(id: TraceId, problem: &str) -> Analysed {
     Analysed {
         summary,
         version: 0,
+        revision: None,
         review_at_ns: None,
         outline: Some(Outline::new(&[], [].iter())),
         weight_bytes: 0,

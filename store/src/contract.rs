@@ -12,6 +12,7 @@ use backtrail_domain::{
 use crate::codec::Decoder;
 use crate::error::Result;
 use crate::outline::{Outline, Section};
+use crate::streams::{Revision, Streams};
 
 /// Traces that are decoded together take about this much memory.
 const GROUP_WEIGHT_BYTES: u64 = 8 << 20;
@@ -21,14 +22,18 @@ pub trait Store: Read + Write {}
 impl<T: Read + Write> Store for T {}
 
 pub trait Read: Send + Sync {
-    /// Rises with each commit of records. It is the commit's time in Unix nanoseconds.
+    /// Rises with each commit of records that this process makes. It is the commit's time in Unix
+    /// nanoseconds.
     fn version(&self) -> u64;
 
-    /// The traces that got records after version `since`.
+    /// The traces that got records after version `since`, at least until they are analysed.
     fn changes(&self, since: u64) -> Result<Vec<Change>>;
 
     /// For each tail, the records that it has not given yet, in the order stored.
     /// An unknown trace has none. After an error, the tails must be dropped.
+    ///
+    /// Fails with [`NoSuchTrace`](crate::StoreError::NoSuchTrace) if another node has deleted
+    /// records that a tail has given.
     fn follow(&self, tails: &mut [&mut Tail]) -> Result<Vec<Trace>>;
 
     /// Everything stored for a trace, equal to what was appended. `None` for an unknown id.
@@ -92,9 +97,11 @@ pub trait Read: Send + Sync {
     fn outbox(&self, channel: Channel, limit: usize) -> Result<Vec<Post>>;
 
     /// The highest `through` given to [`Write::save`], from which analysis goes on after a restart.
+    /// A store with [`Peers`] has no use for it, and gives 0.
     fn analysed_through(&self) -> Result<u64>;
 
-    /// Up to `limit` runs that another analyser saved or whose review is due.
+    /// Up to `limit` runs that another analyser saved or whose review is due. With [`Peers`],
+    /// only those of this node's share.
     fn outdated(&self, analyser: &str, now_ns: u64, limit: usize) -> Result<Vec<TraceId>>;
 
     /// A trace's notes, each with what it is about. A note's own `step` is as it was when written.
@@ -118,8 +125,36 @@ pub trait Read: Send + Sync {
     /// Fails with [`Full`](crate::StoreError::Full) if [`Write::append`] would. It is cheap.
     fn check_room(&self) -> Result<()>;
 
-    /// Writes a consistent copy to a new file, with nothing of deleted traces, while reads and writes go on.
+    /// Writes a copy to a new DuckDB file, with nothing of deleted traces, while reads and writes go
+    /// on. With [`Peers`] each run is as it was at some moment, and otherwise all are at the same.
     fn back_up(&self, file: &Path) -> Result<()>;
+
+    /// `None` if no other process can use the store at the same time.
+    fn peers(&self) -> Option<&dyn Peers> {
+        None
+    }
+}
+
+/// How the nodes that share a store divide its work. Their commits have no common order, so
+/// [`Read::version`] cannot say how far analysis has got.
+pub trait Peers {
+    /// The traces with records that no summary covers. Each falls to one of the living nodes.
+    fn stale(&self, share: Share) -> Result<Vec<Change>>;
+
+    /// The runs that other nodes have saved or deleted since this was last called.
+    fn changed_elsewhere(&self) -> Result<Vec<TraceId>>;
+
+    /// Offers to deliver a channel's posts, and says whether this is the node to do so at present.
+    fn is_courier(&self, channel: Channel) -> Result<bool>;
+
+    /// The value of an entry of [`Shelf::Settings`], which is that of the first node to propose one.
+    fn agree_on(&self, name: &str, proposal: &str) -> Result<String>;
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Share {
+    ThisNode,
+    AllNodes,
 }
 
 pub trait Write: Send + Sync {
@@ -127,6 +162,9 @@ pub trait Write: Send + Sync {
     ///
     /// A span whose trace and span id are stored already is dropped, and so is a log record equal
     /// to a stored one. Each trace appears once in `traces`.
+    ///
+    /// With [`Peers`], records may be stored despite an error, and a repeat may be counted as new.
+    /// No read gives it twice.
     fn append(&self, traces: Vec<Trace>) -> Result<usize>;
 
     /// Replaces the summaries of stored traces, and ignores others. Every change up to version
@@ -170,6 +208,13 @@ pub trait Write: Send + Sync {
 
     /// Finishes pending writes and lets go of the file. Later calls fail.
     fn close(&self) -> Result<()>;
+}
+
+/// Whether a deletion heeds them.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Pins {
+    Spared,
+    Ignored,
 }
 
 /// A set of small values that belong to no trace. These names are stored.
@@ -222,6 +267,10 @@ pub struct ListedRun {
     pub(crate) cursor: Cursor,
 }
 
+pub(crate) fn keys_of(runs: &[ListedRun]) -> Vec<u64> {
+    runs.iter().map(|run| run.key).collect()
+}
+
 /// Splits runs into groups that are small enough to decode at once.
 pub(crate) fn groups_by_weight(runs: &[ListedRun]) -> Vec<&[ListedRun]> {
     groups_within(runs, GROUP_WEIGHT_BYTES, |run| run.weight_bytes)
@@ -261,6 +310,8 @@ pub struct Tail {
     pub(crate) key: Option<u64>,
     pub(crate) version: u64,
     pub(crate) decoder: Decoder,
+    /// Takes the place of `key` and `decoder` where a trace can have several writers.
+    pub(crate) streams: Streams,
 }
 
 impl Tail {
@@ -270,6 +321,7 @@ impl Tail {
             key: None,
             version: 0,
             decoder: Decoder::default(),
+            streams: Streams::default(),
         }
     }
 
@@ -280,7 +332,12 @@ impl Tail {
 
     /// Roughly the memory that the records given so far take.
     pub fn weight_bytes(&self) -> usize {
-        self.decoder.weight_bytes()
+        self.decoder.weight_bytes() + self.streams.weight_bytes()
+    }
+
+    /// Which records it has given.
+    pub fn revision(&self) -> Revision {
+        self.streams.revision()
     }
 }
 
@@ -290,6 +347,8 @@ pub struct Analysed {
     pub summary: Summary,
     /// The version of the trace that was read.
     pub version: u64,
+    /// The records that were read. `None` stands for all that are stored.
+    pub revision: Option<Revision>,
     /// When to analyse it again even if nothing arrives.
     pub review_at_ns: Option<u64>,
     /// Without one, SQL has to decode the trace for its steps and spans.

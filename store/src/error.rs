@@ -1,4 +1,4 @@
-//! What can go wrong in a store, in terms that name no back end.
+//! What can go wrong in a store.
 
 use std::fmt::Display;
 use std::path::PathBuf;
@@ -33,6 +33,15 @@ pub enum StoreError {
     Full,
     #[error("the store is closed")]
     Closed,
+    /// The address of a ClickHouse server is wrong, or what is there is not for this version.
+    #[error("{cause}")]
+    Unsuitable { cause: String, hint: &'static str },
+    /// ClickHouse is away, or refused. A write may have been stored all the same, and can be repeated.
+    #[error("ClickHouse failed: {0}")]
+    Remote(String),
+    /// What was read back from a copy is not what was written to it.
+    #[error("the copy of trace {0} differs from the original")]
+    BadCopy(TraceId),
     /// The user's own SQL was refused or failed.
     #[error("{0}")]
     Query(String),

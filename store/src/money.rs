@@ -2,6 +2,9 @@
 
 use backtrail_domain::Summary;
 
+/// It sorts below every known cost.
+pub(crate) const UNKNOWN_COST: i64 = -1;
+
 pub(crate) fn nano_usd(usd: f64) -> i64 {
     (usd * 1e9).round() as i64
 }

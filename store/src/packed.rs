@@ -11,7 +11,7 @@ use std::sync::Arc;
 use backtrail_domain::{Trace, TraceId};
 use serde::{Deserialize, Serialize};
 
-use crate::codec::Decoder;
+use crate::codec::{Decoder, Encoder, KnownCuts, PreparedTrace};
 use crate::error::{OrFailed, Result, StoreError};
 
 /// A packed trace is a series of these.
@@ -26,6 +26,21 @@ pub(crate) fn push_chunk(packed: &mut Vec<u8>, bytes: &[u8], pieces: &[Arc<str>]
     let pieces = pieces.to_vec();
     postcard::to_io(&PackedChunk { bytes, pieces }, packed).or_failed()?;
     Ok(())
+}
+
+/// For a trace that is not stored as one series of chunks.
+pub(crate) fn pack(trace: &Trace) -> Result<Vec<u8>> {
+    let prepared = PreparedTrace::new(trace, &KnownCuts::default());
+    let mut pieces = Vec::new();
+    let encoded = Encoder::default().encode(&[&prepared], &mut |_, piece| {
+        pieces.push(Arc::from(String::from_utf8_lossy(piece)));
+    });
+
+    let mut packed = Vec::new();
+    if let Some(chunk) = encoded.chunk {
+        push_chunk(&mut packed, &chunk, &pieces)?;
+    }
+    Ok(packed)
 }
 
 /// Reads what [`Read::packed`](crate::Read::packed) gave.

@@ -113,13 +113,16 @@ impl Needle {
         self.fragment.is_some()
     }
 
-    /// False only if the block with this filter lacks it.
-    pub(crate) fn may_be_behind(&self, filter: &[u8]) -> bool {
+    /// A block that has it passes one of these.
+    pub(crate) fn probes(&self) -> impl Iterator<Item = &Probe> {
         let of_fragment = self.fragment.iter().map(|fragment| &fragment.probe);
         let of_tokens = self.tokens.iter().map(|(probe, _)| probe);
-        of_fragment
-            .chain(of_tokens)
-            .any(|probe| probe.may_be_in(filter))
+        of_fragment.chain(of_tokens)
+    }
+
+    /// False only if the block with this filter lacks it.
+    pub(crate) fn may_be_behind(&self, filter: &[u8]) -> bool {
+        self.probes().any(|probe| probe.may_be_in(filter))
     }
 
     pub(crate) fn is_in(&self, bytes: &[u8]) -> bool {

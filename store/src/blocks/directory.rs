@@ -15,6 +15,14 @@ pub(crate) struct PieceAddress {
     pub(crate) index: u32,
 }
 
+/// The numbers of the text blocks that hold these pieces, once each and in rising order.
+pub(crate) fn blocks_of<'a>(addresses: impl IntoIterator<Item = &'a PieceAddress>) -> Vec<u64> {
+    let mut numbers: Vec<_> = addresses.into_iter().map(|address| address.block).collect();
+    numbers.sort_unstable();
+    numbers.dedup();
+    numbers
+}
+
 #[derive(Default)]
 pub(crate) struct Directory {
     /// In the order of the chunks.

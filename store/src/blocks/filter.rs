@@ -49,6 +49,11 @@ impl Probe {
         Self { hashes }
     }
 
+    /// For a database that tests the bits itself. It must choose them as [`bit`] does.
+    pub(crate) fn hashes(&self) -> &[u32] {
+        &self.hashes
+    }
+
     /// False only if the filter's block lacks it.
     pub(crate) fn may_be_in(&self, filter: &[u8]) -> bool {
         let is_set = |hash: &u32| {

@@ -11,6 +11,7 @@
 //! Invariants: users' stores hold this format. Numbers only rise, and a record block's is above
 //! those of the text blocks that it needs. A block changes only by losing what was deleted.
 
+mod cache;
 mod directory;
 mod filter;
 mod packer;
@@ -19,9 +20,12 @@ mod text;
 
 use std::sync::Arc;
 
-pub(crate) use self::directory::{Directory, Entry, PieceAddress};
+use foldhash::HashSet;
+
+pub(crate) use self::cache::{BlockCache, Fetch, StoredChunk};
+pub(crate) use self::directory::{Directory, Entry, PieceAddress, blocks_of};
 pub(crate) use self::filter::Probe;
-pub(crate) use self::packer::{KnownPieces, Packer};
+pub(crate) use self::packer::{KnownPieces, Numbers, Packer};
 pub(crate) use self::records::RecordBlock;
 pub(crate) use self::text::TextBlock;
 use crate::error::Result;
@@ -69,6 +73,22 @@ impl Block {
         match self {
             Self::Records(block) => &block.directory.entries,
             Self::Text(_) => &[],
+        }
+    }
+
+    /// The block without these chunks or pieces. `None` if nothing is left.
+    pub(crate) fn without(
+        &self,
+        is_deleted: impl Fn(&Entry) -> bool,
+        unused: &HashSet<PieceAddress>,
+    ) -> Option<Self> {
+        match self {
+            Self::Records(records) => Some(Self::Records(Arc::new(records.without(is_deleted)?))),
+            Self::Text(text) => {
+                let block = text.number;
+                let rest = text.without(|index| unused.contains(&PieceAddress { block, index }))?;
+                Some(Self::Text(Arc::new(rest)))
+            }
         }
     }
 

@@ -7,8 +7,8 @@ use backtrail_domain::TraceId;
 use quick_cache::unsync::Cache;
 
 use super::directory::{Entry, PieceAddress};
-use super::{Block, RecordBlock, TextBlock};
-use crate::codec::{KeepPiece, SymbolHash};
+use super::{Block, RecordBlock, StoredChunk, TextBlock};
+use crate::codec::{KeepPiece, SymbolHash, hash_of_piece};
 
 /// Before compression. Larger blocks compress better, but a reader must decompress all of one.
 const BLOCK_BYTES: usize = 64 << 10;
@@ -30,6 +30,13 @@ impl Default for KnownPieces {
 }
 
 impl KnownPieces {
+    /// Notes the pieces of a chunk that another writer stored.
+    pub(crate) fn learn(&mut self, chunk: &StoredChunk) {
+        for (piece, address) in chunk.pieces.iter().zip(&chunk.entry.pieces) {
+            self.0.insert(hash_of_piece(piece), *address);
+        }
+    }
+
     pub(crate) fn forget(&mut self, is_forgotten: impl Fn(&PieceAddress) -> bool) {
         self.0.retain(|_, address| !is_forgotten(address));
     }
@@ -37,7 +44,7 @@ impl KnownPieces {
 
 pub(crate) struct Packer<'a> {
     known_pieces: &'a mut KnownPieces,
-    next_number: u64,
+    numbers: Numbers,
     text: Option<TextBlock>,
     text_bytes: usize,
     /// It gets its number when it is full, so that this is above those of its pieces.
@@ -46,10 +53,10 @@ pub(crate) struct Packer<'a> {
 }
 
 impl<'a> Packer<'a> {
-    pub(crate) fn new(known_pieces: &'a mut KnownPieces, first_number: u64) -> Self {
+    pub(crate) fn new(known_pieces: &'a mut KnownPieces, numbers: Numbers) -> Self {
         Self {
             known_pieces,
-            next_number: first_number,
+            numbers,
             text: None,
             text_bytes: 0,
             records: RecordBlock::default(),
@@ -103,7 +110,7 @@ impl<'a> Packer<'a> {
             self.close_text();
         }
         let block = self.text.get_or_insert_with(|| TextBlock {
-            number: take_number(&mut self.next_number),
+            number: self.numbers.take(),
             pieces: Vec::new(),
         });
         let address = PieceAddress {
@@ -130,12 +137,30 @@ impl<'a> Packer<'a> {
     fn close_records(&mut self) {
         let mut block = mem::take(&mut self.records);
         if !block.directory.entries.is_empty() {
-            block.number = take_number(&mut self.next_number);
+            block.number = self.numbers.take();
             self.full_blocks.push(Block::Records(Arc::new(block)));
         }
     }
 }
 
-fn take_number(next_number: &mut u64) -> u64 {
-    mem::replace(next_number, *next_number + 1)
+/// A rising series. Writers that share a store take numbers that are `step` apart, each its own.
+#[derive(Clone, Copy)]
+pub(crate) struct Numbers {
+    pub(crate) next: u64,
+    pub(crate) step: u64,
+}
+
+impl Numbers {
+    pub(crate) fn consecutive(first: u64) -> Self {
+        Self {
+            next: first,
+            step: 1,
+        }
+    }
+
+    pub(crate) fn take(&mut self) -> u64 {
+        let number = self.next;
+        self.next += self.step;
+        number
+    }
 }

@@ -95,6 +95,14 @@ impl Encoder {
         Ok(())
     }
 
+    /// Takes the spans of a chunk from another stream of the trace as stored already.
+    pub(crate) fn skip_spans_of(&mut self, chunk: &[u8]) -> Result<()> {
+        let chunk = Chunk::parse(chunk).ok_or(StoreError::Damaged)?;
+        self.stored_spans
+            .extend(chunk.records.iter().filter_map(|record| record.span_id));
+        Ok(())
+    }
+
     /// Roughly the memory that it takes.
     pub(crate) fn weight_bytes(&self) -> usize {
         const FIXED_BYTES: usize = 256;

@@ -35,4 +35,4 @@ pub(crate) use self::encode::{Encoder, KeepPiece};
 pub(crate) use self::format_1::convert_format_1;
 pub(crate) use self::prepare::{KnownCuts, PreparedTrace, attribute_token};
 pub(crate) use self::split::{CUT_CHARACTERS, MIN_TEXT_BYTES};
-pub(crate) use self::symbol::SymbolHash;
+pub(crate) use self::symbol::{SymbolHash, hash_of_piece};

@@ -39,3 +39,7 @@ impl<'a> Symbol<'a> {
         xxh3_128(self.bytes) ^ self.kind as u128
     }
 }
+
+pub(crate) fn hash_of_piece(piece: &str) -> SymbolHash {
+    Symbol::piece(piece.as_bytes()).hash()
+}

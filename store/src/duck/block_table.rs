@@ -1,17 +1,12 @@
 //! The `blocks` table, and the blocks that were used lately.
 
 use duckdb::{Connection, ToSql};
-use foldhash::HashMap;
-use quick_cache::Weighter;
-use quick_cache::sync::Cache;
 
 use super::parts::{self, for_each_joined};
 use super::sql::{self, MAX_ROWS_PER_INSERT, execute, highest, in_transaction, is_in};
 use crate::blocks::{Block, Directory, StoredBlock};
 use crate::error::Result;
 
-const CACHE_BYTES: u64 = 32 << 20;
-const TYPICAL_BLOCK_BYTES: u64 = 16 << 10;
 const MAX_NUMBERS_PER_STATEMENT: usize = 1024;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -118,57 +113,4 @@ pub(super) fn for_each_filter(
         visit(number, filter);
         Ok(())
     })
-}
-
-/// The writer adds what it commits, so analysis seldom has to ask the database.
-pub(super) struct BlockCache(Cache<u64, Block, ByMemory>);
-
-#[derive(Clone)]
-struct ByMemory;
-
-impl Weighter<u64, Block> for ByMemory {
-    fn weight(&self, _number: &u64, block: &Block) -> u64 {
-        block.weight_bytes() as u64
-    }
-}
-
-impl Default for BlockCache {
-    fn default() -> Self {
-        let typical_count = (CACHE_BYTES / TYPICAL_BLOCK_BYTES) as usize;
-        Self(Cache::with_weighter(typical_count, CACHE_BYTES, ByMemory))
-    }
-}
-
-impl BlockCache {
-    /// Those of the blocks that exist, by number.
-    pub(super) fn load(
-        &self,
-        connection: &Connection,
-        numbers: &[u64],
-    ) -> Result<HashMap<u64, Block>> {
-        let mut blocks = HashMap::default();
-        let mut uncached = Vec::new();
-        for &number in numbers {
-            if let Some(block) = self.0.get(&number) {
-                blocks.insert(number, block);
-            } else {
-                uncached.push(number);
-            }
-        }
-
-        for_each(connection, &uncached, |block| {
-            self.add(block.clone());
-            blocks.insert(block.number(), block);
-            Ok(())
-        })?;
-        Ok(blocks)
-    }
-
-    pub(super) fn add(&self, block: Block) {
-        self.0.insert(block.number(), block);
-    }
-
-    pub(super) fn clear(&self) {
-        self.0.clear();
-    }
 }

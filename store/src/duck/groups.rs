@@ -6,11 +6,12 @@ use backtrail_domain::{Facet, Group, GroupOrder};
 use duckdb::Connection;
 
 use super::filter::{Column, RunFilter};
-use super::listing::MAX_LIMIT;
+
 use super::name_list;
 use super::overview::{TALLY_COLUMN_COUNT, TALLY_COLUMNS, read_tally};
 use super::sql::{read_id, select};
 use crate::error::{OrFailed, Result};
+use crate::page::MAX_LIMIT;
 
 pub(super) fn count(connection: &Connection, filter: &RunFilter) -> Result<u64> {
     let sql = format!("SELECT count(*) FROM runs WHERE {}", filter.condition());

@@ -1,15 +1,13 @@
 //! Lists the runs that pass a query's column filters, in its order, without reading summaries.
 
-use backtrail_domain::{Cursor, RunQuery, SortKey};
+use backtrail_domain::{Cursor, RunQuery};
 use duckdb::Connection;
 
 use super::filter::RunFilter;
 use super::sql::{key_in, read_id, select};
 use crate::contract::ListedRun;
 use crate::error::Result;
-
-/// Keeps a limit that means "all" within the range of SQL's `LIMIT`.
-pub(super) const MAX_LIMIT: usize = 1 << 30;
+use crate::page::sort_column;
 
 /// Up to `limit` runs that come after the cursor. Runs with equal values are ordered by key.
 pub(super) fn list(
@@ -66,18 +64,4 @@ fn list_passing(
             },
         })
     })
-}
-
-pub(super) fn keys_of(runs: &[ListedRun]) -> Vec<u64> {
-    runs.iter().map(|run| run.key).collect()
-}
-
-fn sort_column(sort: SortKey) -> &'static str {
-    match sort {
-        SortKey::Duration => "duration_ms",
-        SortKey::Tokens => "tokens",
-        SortKey::Cost => "cost_nano_usd",
-        SortKey::Turns => "turns",
-        _ => "start_ms",
-    }
 }

@@ -12,7 +12,8 @@
 
 mod block_table;
 mod call_totals;
-mod commit_queue;
+
+mod catalogue;
 mod database;
 mod entries;
 mod file;
@@ -28,7 +29,6 @@ mod notes;
 mod outbox;
 mod outlines;
 mod overview;
-mod page;
 mod parts;
 mod placements;
 mod records;
@@ -36,7 +36,7 @@ mod retention;
 mod rewrite;
 mod room;
 mod runs;
-mod scan;
+
 mod shared;
 mod sightings;
 mod sole_analyser;

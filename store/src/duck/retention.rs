@@ -8,20 +8,7 @@ use super::labels::LabelKind;
 use super::placements::Keys;
 use super::sql::{execute, highest, id_in, in_transaction, key_in, select_ids};
 use crate::error::Result;
-
-/// A store over its limit is brought down to this share of it, which keeps compactions rare.
-const TARGET_SHARE_OF_LIMIT: f64 = 0.8;
-
-/// Roughly the bytes of a trace's rows in the tables other than `blocks`.
-const TRACE_OVERHEAD_BYTES: u64 = 300;
-
-/// The share of the store, from 0 to 1, that must go to meet the size limit.
-pub(super) fn share_to_free(size_bytes: u64, max_bytes: u64) -> f64 {
-    if size_bytes <= max_bytes {
-        return 0.0;
-    }
-    1.0 - TARGET_SHARE_OF_LIMIT * max_bytes as f64 / size_bytes as f64
-}
+use crate::size_limit::TRACE_OVERHEAD_BYTES;
 
 /// Unpinned traces, oldest first: all that were last written before `before_ns`, and as many as it
 /// takes to free the given share of the store. It goes by the placements that are filed.

@@ -12,12 +12,8 @@ use crate::compression::{compress_summary, decompress_summary};
 use crate::contract::Analysed;
 use crate::engine::saturating_i64;
 use crate::error::{OrFailed, Result, StoreError};
-use crate::money::{nano_usd, stall_nano_usd};
-
-/// In `cost_nano_usd`. It sorts below every known cost.
-const UNKNOWN_COST: i64 = -1;
-
-const MAX_PREFIX_MATCHES: usize = 5;
+use crate::id_prefix::MAX_MATCHES;
+use crate::money::{UNKNOWN_COST, nano_usd, stall_nano_usd};
 
 /// A run whose summary is in its stored form.
 pub(super) struct CompressedRun<'a> {
@@ -143,35 +139,14 @@ fn parse_summary(stored: &[u8]) -> Result<Summary> {
     serde_json::from_slice(&decompress_summary(stored)?).map_err(|_| StoreError::Damaged)
 }
 
-pub(super) fn ids_with_prefix(connection: &Connection, prefix: &str) -> Result<Vec<TraceId>> {
-    const FULL_ID_DIGITS: usize = 32;
-    /// Some tracers have 64-bit ids. They are stored padded with zeros, which users do not type.
-    const SHORT_ID_DIGITS: usize = 16;
-
-    for digits in [FULL_ID_DIGITS, SHORT_ID_DIGITS] {
-        let Some(range) = numbers_with_prefix(prefix, digits) else {
-            break;
-        };
-        let (min, max) = range.into_inner();
-        let sql = format!(
-            "SELECT id FROM runs WHERE id BETWEEN '{min}' AND '{max}' LIMIT {MAX_PREFIX_MATCHES}"
-        );
-        let ids = select_ids(connection, &sql, [])?;
-        if !ids.is_empty() {
-            return Ok(ids);
-        }
-    }
-    Ok(Vec::new())
-}
-
-/// The numbers of this many hex digits that start with `prefix`. `None` if there are none.
-fn numbers_with_prefix(prefix: &str, digits: usize) -> Option<RangeInclusive<u128>> {
-    if prefix.len() > digits {
-        return None;
-    }
-    let min = u128::from_str_radix(&format!("{prefix:0<digits$}"), 16).ok()?;
-    let max = u128::from_str_radix(&format!("{prefix:f<digits$}"), 16).ok()?;
-    Some(min..=max)
+pub(super) fn ids_within(
+    connection: &Connection,
+    range: RangeInclusive<u128>,
+) -> Result<Vec<TraceId>> {
+    let (min, max) = range.into_inner();
+    let sql =
+        format!("SELECT id FROM runs WHERE id BETWEEN '{min}' AND '{max}' LIMIT {MAX_MATCHES}");
+    select_ids(connection, &sql, [])
 }
 
 pub(super) fn stats(connection: &Connection) -> Result<Stats> {

@@ -11,7 +11,7 @@ use super::room::Room;
 use super::sql::highest;
 use super::writer::Writer;
 use super::{block_table, runs};
-use crate::codec::PreparedTrace;
+use crate::commit_queue::Group;
 use crate::error::{Result, StoreError};
 
 pub(super) struct Shared {
@@ -61,16 +61,16 @@ impl Shared {
     }
 
     /// Stores several appends at once. Returns how many new records each had.
-    pub(super) fn commit(
-        &self,
-        writer: &mut Writer,
-        appends: &[&[PreparedTrace]],
-    ) -> Result<Vec<usize>> {
-        let new_records = self.write_locked(writer, |writer, connection| {
-            writer.commit(connection, &self.records, appends)
-        })?;
+    pub(super) fn commit(&self, group: &mut Group) -> Result<Vec<usize>> {
+        let mut writer = self.lock_writer();
+        let appends = group.gather();
+        let new_records = self.write_locked(&mut writer, |writer, connection| {
+            writer.commit(connection, &self.records, &appends)
+        });
         self.version.store(writer.version, Ordering::SeqCst);
-        Ok(new_records)
+        // Under steady ingest, this thread would otherwise starve every other write.
+        MutexGuard::unlock_fair(writer);
+        new_records
     }
 
     pub(super) fn close(&self) -> Result<()> {

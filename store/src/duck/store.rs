@@ -13,11 +13,10 @@ use duckdb::Connection;
 use foldhash::HashSet;
 use parking_lot::Mutex;
 
-use super::commit_queue::CommitQueue;
 use super::filter::RunFilter;
 use super::handle::Handle;
 use super::labels::{self, LabelKind};
-use super::listing::{self, MAX_LIMIT};
+
 use super::placements::Keys;
 use super::runs::CompressedRun;
 use super::shared::Shared;
@@ -25,15 +24,19 @@ use super::sole_analyser::SoleAnalyser;
 use super::sql::{execute, key_in};
 use super::upgrade::UpgradeProgress;
 use super::{
-    entries, file, groups, notes, outbox, outlines, overview, page, retention, rewrite, runs,
-    sightings, sweep,
+    entries, file, groups, notes, outbox, outlines, overview, retention, rewrite, runs, sightings,
+    sweep,
 };
-use crate::codec::{KnownCuts, PreparedTrace};
+use crate::commit_queue::CommitQueue;
 use crate::contract::{
-    Analysed, Change, Channel, ListedRun, NoteSubject, Post, Read, Shelf, Tail, Write,
+    Analysed, Change, Channel, ListedRun, NoteSubject, Pins, Post, Read, Shelf, Tail, Write,
+    keys_of,
 };
 use crate::error::{Result, StoreError};
+use crate::id_prefix;
 use crate::outline::Section;
+use crate::page::{self, MAX_LIMIT};
+use crate::size_limit::share_to_free;
 
 /// Ingestion waits while this many traces are deleted, and then has its turn.
 const DELETIONS_PER_WRITE: usize = 1000;
@@ -41,16 +44,10 @@ const DELETIONS_PER_WRITE: usize = 1000;
 pub struct DuckStore {
     shared: Arc<Shared>,
     commit_queue: CommitQueue,
-    known_cuts: KnownCuts,
+
     sole_analyser: SoleAnalyser,
     /// Held by whoever sweeps or replaces the file.
     upkeep: Mutex<()>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Pins {
-    Spared,
-    Ignored,
 }
 
 impl DuckStore {
@@ -70,10 +67,15 @@ impl DuckStore {
 
     fn start(handle: Handle) -> Result<Self> {
         let shared = Arc::new(Shared::new(handle)?);
+        // An idle thread must not hold the file open after the store is dropped.
+        let weak = Arc::downgrade(&shared);
+        let commit_queue = CommitQueue::start(move |group| {
+            weak.upgrade().ok_or(StoreError::Closed)?.commit(group)
+        })?;
         Ok(Self {
-            commit_queue: CommitQueue::start(&shared)?,
+            commit_queue,
             shared,
-            known_cuts: KnownCuts::default(),
+
             sole_analyser: SoleAnalyser::default(),
             upkeep: Mutex::default(),
         })
@@ -113,7 +115,7 @@ impl DuckStore {
     fn whole_filter(&self, query: &RunQuery) -> Result<RunFilter> {
         let mut filter = RunFilter::new(query);
         if query.asks_about_content() {
-            filter.require(key_in(&listing::keys_of(&self.select(query)?)));
+            filter.require(key_in(&keys_of(&self.select(query)?)));
         }
         Ok(filter)
     }
@@ -175,7 +177,9 @@ impl Read for DuckStore {
     }
 
     fn find(&self, prefix: &str) -> Result<Vec<TraceId>> {
-        self.read(|connection| runs::ids_with_prefix(connection, prefix))
+        id_prefix::find(prefix, |range| {
+            self.read(|connection| runs::ids_within(connection, range))
+        })
     }
 
     fn run(&self, id: TraceId) -> Result<Option<Summary>> {
@@ -183,19 +187,19 @@ impl Read for DuckStore {
     }
 
     fn runs(&self, query: &RunQuery) -> Result<Page> {
-        page::load(&self.shared, query)
+        page::load(&*self.shared, query)
     }
 
     fn select(&self, query: &RunQuery) -> Result<Vec<ListedRun>> {
-        page::select(&self.shared, query, MAX_LIMIT)
+        page::select(&*self.shared, query, MAX_LIMIT)
     }
 
     fn summaries(&self, runs: &[ListedRun]) -> Result<Vec<Summary>> {
-        self.read(|connection| page::summaries_in_order(connection, runs))
+        page::summaries_in_order(&*self.shared, runs)
     }
 
     fn outlines(&self, runs: &[ListedRun], section: Section) -> Result<Vec<Option<Vec<u8>>>> {
-        self.read(|connection| outlines::load(connection, &listing::keys_of(runs), section))
+        self.read(|connection| outlines::load(connection, &keys_of(runs), section))
     }
 
     fn stats(&self) -> Result<Stats> {
@@ -275,7 +279,7 @@ impl Read for DuckStore {
 
     fn expired(&self, before_ns: u64, max_bytes: u64) -> Result<Vec<TraceId>> {
         self.write(|connection| self.shared.records.placements.file(connection))?;
-        let share = retention::share_to_free(self.size_bytes(), max_bytes);
+        let share = share_to_free(self.size_bytes(), max_bytes);
         self.read(|connection| retention::expired(connection, before_ns, share))
     }
 
@@ -305,15 +309,7 @@ impl Read for DuckStore {
 impl Write for DuckStore {
     fn append(&self, traces: Vec<Trace>) -> Result<usize> {
         self.check_room()?;
-        let prepared: Vec<_> = traces
-            .into_iter()
-            .filter(|trace| !trace.spans.is_empty() || !trace.logs.is_empty())
-            .map(|trace| PreparedTrace::new(&trace, &self.known_cuts))
-            .collect();
-        if prepared.is_empty() {
-            return Ok(0);
-        }
-        self.commit_queue.append(prepared)
+        self.commit_queue.append(traces)
     }
 
     fn save(&self, analysed: &[Analysed], analyser: &str, through: u64) -> Result<()> {

@@ -7,14 +7,12 @@
 //! Invariant: it can be cut off anywhere and begun again. Pieces go before the chunks that name
 //! them, and chunks before the placements that lead to them.
 
-use std::sync::Arc;
-
 use foldhash::HashSet;
 
 use super::block_table;
 use super::shared::Shared;
 use super::sql::{execute, in_transaction, key_in, select};
-use crate::blocks::{Block, PieceAddress};
+use crate::blocks::{PieceAddress, blocks_of};
 use crate::error::Result;
 
 /// The deleted traces' pieces are in memory at once.
@@ -45,11 +43,7 @@ fn sweep_keys(shared: &Shared, keys: &[u64]) -> Result<()> {
     let deleted: HashSet<u64> = keys.iter().copied().collect();
 
     let unused = unused_pieces(shared, &record_blocks, &deleted)?;
-    let mut text_blocks: Vec<_> = unused.iter().map(|address| address.block).collect();
-    text_blocks.sort_unstable();
-    text_blocks.dedup();
-
-    for numbers in [text_blocks, record_blocks] {
+    for numbers in [blocks_of(&unused), record_blocks] {
         for group in numbers.chunks(BLOCKS_PER_WRITE) {
             rewrite(shared, group, &deleted, &unused)?;
         }
@@ -123,25 +117,11 @@ fn rewrite(
     let mut replacements = Vec::new();
     shared.read(|connection| {
         block_table::for_each(connection, numbers, |block| {
-            if let Some(rest) = what_is_left(&block, deleted, unused) {
+            if let Some(rest) = block.without(|entry| deleted.contains(&entry.key), unused) {
                 replacements.push(rest.stored()?);
             }
             Ok(())
         })
     })?;
     shared.write(|_, connection| block_table::replace(connection, numbers, &replacements))
-}
-
-fn what_is_left(block: &Block, deleted: &HashSet<u64>, unused: &Pieces) -> Option<Block> {
-    match block {
-        Block::Records(records) => {
-            let rest = records.without(|entry| deleted.contains(&entry.key))?;
-            Some(Block::Records(Arc::new(rest)))
-        }
-        Block::Text(text) => {
-            let block = text.number;
-            let rest = text.without(|index| unused.contains(&PieceAddress { block, index }))?;
-            Some(Block::Text(Arc::new(rest)))
-        }
-    }
 }

@@ -14,7 +14,7 @@ use super::database::RESOURCES;
 use super::placements::{self, Placement};
 use super::sql::{execute, in_transaction, read_id, select};
 use super::{block_table, file, format};
-use crate::blocks::{KnownPieces, Packer, StoredBlock};
+use crate::blocks::{KnownPieces, Numbers, Packer, StoredBlock};
 use crate::codec::convert_format_1;
 use crate::engine;
 use crate::error::{OrFailed, Result, StoreError};
@@ -150,7 +150,10 @@ impl Converter {
     ) -> Result<()> {
         // No chunk gets an earlier version than it had, so analysis misses none that it owed.
         let latest_version = chunks.last().map_or(0, |chunk| chunk.version);
-        let mut packer = Packer::new(&mut self.known_pieces, self.next_number.max(latest_version));
+        let mut packer = Packer::new(
+            &mut self.known_pieces,
+            Numbers::consecutive(self.next_number.max(latest_version)),
+        );
         for chunk in chunks {
             let is_first = self.seen_keys.insert(chunk.key);
             // A damaged chunk becomes an empty one. It then spoils its own trace only, as before.

@@ -53,6 +53,7 @@ pub(crate) fn analysed(summary: Summary, version: u64) -> Analysed {
     Analysed {
         summary,
         version,
+        revision: None,
         review_at_ns: None,
         outline: None,
         weight_bytes: 0,

@@ -4,14 +4,11 @@
 //! directories then say which traces use the pieces that matched. A trace is decoded only if that
 //! leaves a doubt.
 
-use backtrail_domain::RunQuery;
-use duckdb::Connection;
+use backtrail_domain::{RunQuery, TraceId};
 use foldhash::{HashMap, HashSet};
 
-use super::block_table::{self, BlockKind};
-use super::listing;
-use super::shared::Shared;
-use crate::blocks::{Block, PieceAddress};
+use crate::blocks::{Block, Entry, PieceAddress, blocks_of};
+use crate::catalogue::{Catalogue, Sieved};
 use crate::codec::token_bytes;
 use crate::contract::{ListedRun, Tail, groups_by_weight};
 use crate::error::Result;
@@ -28,14 +25,14 @@ const MAX_RUNS_TRIED_FIRST: usize = 512;
 type Candidates = HashMap<u64, Evidence>;
 
 /// The first runs that pass, in the query's order: at least `wanted`, if there are that many.
-pub(super) fn search(
-    shared: &Shared,
+pub(crate) fn search(
+    catalogue: &dyn Catalogue,
     query: &RunQuery,
     filter: &ContentFilter,
     wanted: usize,
 ) -> Result<Vec<ListedRun>> {
     let search = Search {
-        shared,
+        catalogue,
         query,
         filter,
         wanted,
@@ -43,9 +40,9 @@ pub(super) fn search(
 
     let mut sieved = Vec::new();
     for needle in filter.needles() {
-        sieved.push(shared.read(|connection| sieve(connection, needle))?);
+        sieved.push(catalogue.sieve(needle)?);
     }
-    if sieved.iter().any(Sieved::is_common)
+    if sieved.iter().any(is_common)
         && let Some(runs) = search.try_first_runs()?
     {
         return Ok(runs);
@@ -53,7 +50,7 @@ pub(super) fn search(
 
     let mut candidates: Option<Candidates> = None;
     for (needle, sieved) in filter.needles().iter().zip(&sieved) {
-        let found = shared.read(|connection| traces_with(connection, needle, &sieved.blocks))?;
+        let found = traces_with(catalogue, needle, &sieved.blocks)?;
         candidates = Some(match candidates {
             Some(earlier) => in_both(earlier, &found),
             None => found,
@@ -63,7 +60,7 @@ pub(super) fn search(
 }
 
 struct Search<'a> {
-    shared: &'a Shared,
+    catalogue: &'a dyn Catalogue,
     query: &'a RunQuery,
     filter: &'a ContentFilter<'a>,
     wanted: usize,
@@ -73,9 +70,7 @@ impl Search<'_> {
     /// Something common fills a page from the first runs, however large the store. `None` if not.
     fn try_first_runs(&self) -> Result<Option<Vec<ListedRun>>> {
         let limit = self.wanted.saturating_mul(3).min(MAX_RUNS_TRIED_FIRST);
-        let runs = self
-            .shared
-            .read(|connection| listing::list(connection, self.query, self.query.after, limit))?;
+        let runs = self.catalogue.list(self.query, self.query.after, limit)?;
         let unproven = runs.iter().map(|run| (run.key, Evidence::Hint)).collect();
 
         let mut passing = Vec::new();
@@ -88,18 +83,14 @@ impl Search<'_> {
         let mut passing = Vec::new();
         if candidates.len() <= MAX_NAMED_KEYS {
             let keys: Vec<_> = candidates.keys().copied().collect();
-            let runs = self
-                .shared
-                .read(|connection| listing::list_among(connection, self.query, &keys))?;
+            let runs = self.catalogue.list_among(self.query, &keys)?;
             self.add_passing(&runs, candidates, &mut passing)?;
             return Ok(passing);
         }
 
         let mut after = self.query.after;
         loop {
-            let mut runs = self.shared.read(|connection| {
-                listing::list(connection, self.query, after, RUNS_PER_LISTING)
-            })?;
+            let mut runs = self.catalogue.list(self.query, after, RUNS_PER_LISTING)?;
             let is_last = runs.len() < RUNS_PER_LISTING;
             after = runs.last().map(|run| run.cursor);
 
@@ -126,11 +117,7 @@ impl Search<'_> {
                 .iter()
                 .filter(|run| candidates[&run.key] == Evidence::Hint);
             let mut tails: Vec<_> = unproven.map(|run| Tail::new(run.id)).collect();
-            let traces = self.shared.read(|connection| {
-                self.shared
-                    .records
-                    .follow(connection, &mut Vec::from_iter(&mut tails))
-            })?;
+            let traces = self.catalogue.records(&mut Vec::from_iter(&mut tails))?;
 
             let failing = traces.iter().filter(|trace| !self.filter.passes(trace));
             let failing: HashSet<_> = failing.map(|trace| trace.id).collect();
@@ -140,51 +127,23 @@ impl Search<'_> {
     }
 }
 
-/// The blocks that their filters do not rule out.
-#[derive(Default)]
-struct Sieved {
-    blocks: Vec<u64>,
-    ruled_out: usize,
+fn is_common(sieved: &Sieved) -> bool {
+    sieved.blocks.len() > MANY_BLOCKS && sieved.blocks.len() > sieved.ruled_out
 }
 
-impl Sieved {
-    fn is_common(&self) -> bool {
-        self.blocks.len() > MANY_BLOCKS && self.blocks.len() > self.ruled_out
-    }
-}
-
-fn sieve(connection: &Connection, needle: &Needle) -> Result<Sieved> {
-    let kinds: &[BlockKind] = if needle.may_be_in_pieces() {
-        &[BlockKind::Records, BlockKind::Text]
-    } else {
-        &[BlockKind::Records]
-    };
-
-    let mut sieved = Sieved::default();
-    for &kind in kinds {
-        block_table::for_each_filter(connection, kind, |number, filter| {
-            if needle.may_be_behind(filter) {
-                sieved.blocks.push(number);
-            } else {
-                sieved.ruled_out += 1;
-            }
-        })?;
-    }
-    sieved.blocks.sort_unstable();
-    Ok(sieved)
-}
-
-fn traces_with(connection: &Connection, needle: &Needle, blocks: &[u64]) -> Result<Candidates> {
-    let mut candidates = Candidates::default();
+fn traces_with(catalogue: &dyn Catalogue, needle: &Needle, blocks: &[u64]) -> Result<Candidates> {
+    let mut found = Found::default();
     let mut pieces: HashSet<PieceAddress> = HashSet::default();
-    block_table::for_each(connection, blocks, |block| {
+    catalogue.for_each_block(blocks, &mut |block| {
         match block {
             Block::Records(records) => {
                 // A token also holds a key and numbers, so a match in it proves nothing.
                 let matching = records
                     .chunks()
                     .filter(|(_, chunk)| needle.is_in(token_bytes(chunk)));
-                candidates.extend(matching.map(|(entry, _)| (entry.key, Evidence::Hint)));
+                for (entry, _) in matching {
+                    found.add(entry, Evidence::Hint);
+                }
             }
             Block::Text(text) => {
                 let block = text.number;
@@ -197,16 +156,39 @@ fn traces_with(connection: &Connection, needle: &Needle, blocks: &[u64]) -> Resu
         Ok(())
     })?;
 
-    if let Some(oldest_block) = pieces.iter().map(|address| address.block).min() {
-        block_table::for_each_directory(connection, oldest_block, |_, directory| {
-            for entry in directory.entries {
+    if !pieces.is_empty() {
+        catalogue.for_each_directory_needing(&blocks_of(&pieces), &mut |directory| {
+            for entry in &directory.entries {
                 if entry.pieces.iter().any(|address| pieces.contains(address)) {
-                    candidates.insert(entry.key, needle.evidence_of_piece());
+                    found.add(entry, needle.evidence_of_piece());
                 }
             }
         })?;
     }
-    Ok(candidates)
+    found.into_candidates(catalogue)
+}
+
+/// The chunks that have a needle, by the key that they are stored under.
+#[derive(Default)]
+struct Found {
+    ids: HashMap<u64, TraceId>,
+    evidence: HashMap<u64, Evidence>,
+}
+
+impl Found {
+    fn add(&mut self, entry: &Entry, evidence: Evidence) {
+        self.ids.insert(entry.key, entry.id);
+        self.evidence.insert(entry.key, evidence);
+    }
+
+    fn into_candidates(self, catalogue: &dyn Catalogue) -> Result<Candidates> {
+        let mut candidates = Candidates::default();
+        for (chunk_key, run_key) in catalogue.run_keys(&self.ids)? {
+            let best = candidates.entry(run_key).or_insert(Evidence::Hint);
+            *best = self.evidence[&chunk_key].max(*best);
+        }
+        Ok(candidates)
+    }
 }
 
 fn in_both(mut candidates: Candidates, others: &Candidates) -> Candidates {

@@ -1,0 +1,150 @@
+//! The `blocks` table.
+
+use clickhouse::Row;
+use foldhash::HashSet;
+use serde::{Deserialize, Serialize};
+
+use super::client::{Client, any_of};
+use crate::blocks::{Block, Directory, Probe, blocks_of};
+use crate::catalogue::Sieved;
+use crate::error::Result;
+use crate::search::Needle;
+
+/// That of a block as a commit wrote it. A sweep's editions have its number.
+pub(super) const FIRST_EDITION: u64 = 0;
+/// Each further bit that is tested rules out about half of the blocks that are left.
+const MAX_BITS_TESTED: usize = 24;
+
+#[derive(Row, Serialize)]
+struct BlockRow {
+    number: u64,
+    edition: u64,
+    is_text: bool,
+    text_blocks: Vec<u64>,
+    #[serde(with = "serde_bytes")]
+    directory: Vec<u8>,
+    #[serde(with = "serde_bytes")]
+    filter: Vec<u8>,
+    #[serde(with = "serde_bytes")]
+    body: Vec<u8>,
+}
+
+#[derive(Row, Deserialize)]
+struct Sections {
+    number: u64,
+    #[serde(with = "serde_bytes")]
+    directory: Vec<u8>,
+    #[serde(with = "serde_bytes")]
+    body: Vec<u8>,
+}
+
+pub(super) fn insert(client: &Client, blocks: &[Block], edition: u64) -> Result<()> {
+    let mut rows = Vec::with_capacity(blocks.len());
+    for block in blocks {
+        let stored = block.stored()?;
+        rows.push(BlockRow {
+            number: stored.number,
+            edition,
+            is_text: matches!(block, Block::Text(_)),
+            text_blocks: blocks_of(block.entries().iter().flat_map(|entry| &entry.pieces)),
+            directory: stored.directory,
+            filter: stored.filter,
+            body: stored.body,
+        });
+    }
+    client.insert("blocks", &rows)
+}
+
+/// Visits one edition of each of the blocks that exist, in any order.
+pub(super) fn for_each(
+    client: &Client,
+    numbers: &[u64],
+    mut visit: impl FnMut(Block) -> Result<()>,
+) -> Result<()> {
+    if numbers.is_empty() {
+        return Ok(());
+    }
+    let mut statement = client.statement();
+    let sql = format!(
+        "SELECT number, directory, body FROM blocks WHERE {}",
+        statement.is_in("number", numbers)
+    );
+    let mut visited = HashSet::default();
+    statement.for_each_row(&sql, |row: Sections| {
+        if !visited.insert(row.number) {
+            return Ok(());
+        }
+        visit(Block::parse(row.number, &row.directory, &row.body)?)
+    })
+}
+
+/// Visits the directories that name a piece in one of these text blocks, in any order.
+pub(super) fn for_each_directory_needing(
+    client: &Client,
+    text_blocks: &[u64],
+    mut visit: impl FnMut(u64, Directory),
+) -> Result<()> {
+    let Some(oldest) = text_blocks.iter().min() else {
+        return Ok(());
+    };
+    let mut statement = client.statement();
+    let sql = format!(
+        "SELECT number, directory, '' FROM blocks
+         WHERE number > {oldest} AND arrayExists(needed -> {}, text_blocks)",
+        statement.is_in("needed", text_blocks)
+    );
+    statement.for_each_row(&sql, |row: Sections| {
+        visit(row.number, Directory::parse(row.number, &row.directory)?);
+        Ok(())
+    })
+}
+
+/// The server tests the filters, so that they need not cross the network.
+pub(super) fn sieve(client: &Client, needle: &Needle) -> Result<Sieved> {
+    let passes = any_of(&Vec::from_iter(needle.probes().map(passes_probe)));
+    let sql = format!(
+        "SELECT arraySort(groupUniqArrayIf(number, {passes})), count() FROM blocks
+         WHERE NOT is_text OR {}",
+        needle.may_be_in_pieces()
+    );
+    let (blocks, total): (Vec<u64>, u64) = client.statement().select_one(&sql)?;
+    Ok(Sieved {
+        ruled_out: total as usize - blocks.len(),
+        blocks,
+    })
+}
+
+/// [`Probe::may_be_in`] as SQL, for an even sample of the probe's bits.
+fn passes_probe(probe: &Probe) -> String {
+    let hashes = probe.hashes();
+    let mut conditions = vec!["notEmpty(filter)".to_owned()];
+    for hash in hashes
+        .iter()
+        .step_by(hashes.len().div_ceil(MAX_BITS_TESTED).max(1))
+    {
+        let position = format!("bitAnd(toInt64({}), length(filter) - 1) + 1", hash >> 3);
+        let byte = format!("reinterpretAsUInt8(substring(filter, {position}, 1))");
+        conditions.push(format!("bitTest({byte}, {})", hash & 7));
+    }
+    format!("({})", conditions.join(" AND "))
+}
+
+/// Record blocks below `before` that no placement leads to: those of commits that broke off.
+pub(super) fn abandoned(client: &Client, before: u64) -> Result<Vec<u64>> {
+    client.statement().select(&format!(
+        "SELECT DISTINCT number FROM blocks WHERE NOT is_text AND number < {before}
+         AND number NOT IN (SELECT block FROM placements)"
+    ))
+}
+
+pub(super) fn erase_before(client: &Client, numbers: &[u64], edition: u64) -> Result<()> {
+    if numbers.is_empty() {
+        return Ok(());
+    }
+    let mut statement = client.statement();
+    let condition = format!(
+        "{} AND edition < {edition}",
+        statement.is_in("number", numbers)
+    );
+    statement.erase("blocks", &condition)
+}

@@ -1,0 +1,16 @@
+//! The state that callers share with the commit thread.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use super::client::Client;
+use super::nodes::Nodes;
+use crate::blocks::BlockCache;
+
+pub(super) struct Shared {
+    pub(super) client: Arc<Client>,
+    pub(super) nodes: Arc<Nodes>,
+    pub(super) cache: BlockCache,
+    /// The number of the latest block that this node stored.
+    pub(super) version: AtomicU64,
+}

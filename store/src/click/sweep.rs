@@ -1,0 +1,143 @@
+//! Erases deleted streams, with the pieces that no other stream needs.
+//!
+//! As in DuckDB's sweep, nothing counts references. The difference is that other nodes may know a
+//! piece and be about to use it. So the sweep first has them forget what they know, and waits for
+//! the commits under way. From then on they learn only of pieces that living streams name.
+//!
+//! Invariant: it can be cut off anywhere and begun again, by any node. Pieces go before the chunks
+//! that name them, chunks before the placements that lead to them, and the marks last.
+
+use backtrail_domain::TraceId;
+use foldhash::HashSet;
+
+use super::client::{Client, read_id};
+use super::nodes::{Held, Lock};
+use super::placements::{self, StreamId};
+use super::shared::Shared;
+use super::{block_table, outbox, retention};
+use crate::blocks::{Entry, PieceAddress, blocks_of};
+use crate::error::Result;
+
+/// The deleted streams' pieces are in memory at once.
+const STREAMS_PER_ROUND: usize = 100_000;
+const BLOCKS_PER_INSERT: usize = 512;
+/// An insert of placements that was given up on may still arrive, but not after this long.
+const ABANDONED_AFTER_NS: u64 = 600 * 1_000_000_000;
+
+type Pieces = HashSet<PieceAddress>;
+
+pub(super) fn sweep(shared: &Shared) -> Result<()> {
+    let held = shared.nodes.lock(Lock::Sweep)?;
+    loop {
+        let streams = placements::deleted(&shared.client, STREAMS_PER_ROUND)?;
+        if !streams.is_empty() {
+            Round::begin(shared, &held, &streams)?.finish()?;
+            shared.cache.clear();
+        }
+        if streams.len() < STREAMS_PER_ROUND {
+            return Ok(());
+        }
+    }
+}
+
+struct Round<'a> {
+    client: &'a Client,
+    held: &'a Held<'a>,
+    /// That of the blocks that it writes.
+    edition: u64,
+    ids: Vec<TraceId>,
+    keys: HashSet<u64>,
+    /// Blocks that no reader knows of. They go too, or their text would outlive all retention.
+    abandoned: HashSet<u64>,
+}
+
+impl<'a> Round<'a> {
+    fn begin(shared: &'a Shared, held: &'a Held, streams: &[StreamId]) -> Result<Self> {
+        // The node that marked them may have been killed before it did this.
+        retention::unlist(shared, streams)?;
+
+        let edition = shared.nodes.begin_sweep()?;
+        let abandoned = block_table::abandoned(&shared.client, edition - ABANDONED_AFTER_NS)?;
+        Ok(Self {
+            client: &shared.client,
+            held,
+            edition,
+            ids: streams
+                .iter()
+                .map(|stream| read_id(stream.id))
+                .collect::<Result<_>>()?,
+            keys: streams.iter().map(|stream| stream.key).collect(),
+            abandoned: abandoned.into_iter().collect(),
+        })
+    }
+
+    fn finish(&self) -> Result<()> {
+        let mut statement = self.client.statement();
+        let by_id = statement.id_in(&self.ids);
+        let by_key = statement.is_in("key", &Vec::from_iter(self.keys.iter().copied()));
+
+        let mut record_blocks: Vec<u64> = statement.select(&format!(
+            "SELECT DISTINCT block FROM placements WHERE {by_id} AND {by_key}"
+        ))?;
+        record_blocks.extend(&self.abandoned);
+        record_blocks.sort_unstable();
+        let unused = self.unused_pieces(&record_blocks)?;
+        self.rewrite(&blocks_of(&unused), &unused)?;
+        self.rewrite(&record_blocks, &unused)?;
+
+        // Parts are rewritten one by one, so a run would come back if its tombstone went first.
+        statement.erase("runs", &format!("{by_key} AND NOT is_gone"))?;
+        statement.erase("runs", &by_key)?;
+        statement.erase("progress", &format!("{by_key} AND mark % 2 = 0"))?;
+        statement.drop_replaced_rows("labels")?;
+        outbox::erase_delivered(self.client, &self.ids)?;
+        statement.erase("placements", &format!("{by_id} AND {by_key}"))?;
+        statement.erase("deleted", &by_key)
+    }
+
+    fn is_deleted(&self, block: u64, entry: &Entry) -> bool {
+        self.keys.contains(&entry.key) || self.abandoned.contains(&block)
+    }
+
+    fn unused_pieces(&self, record_blocks: &[u64]) -> Result<Pieces> {
+        let mut pieces = Pieces::default();
+        block_table::for_each(self.client, record_blocks, |block| {
+            let deleted = block
+                .entries()
+                .iter()
+                .filter(|entry| self.is_deleted(block.number(), entry));
+            pieces.extend(deleted.flat_map(|entry| &entry.pieces));
+            Ok(())
+        })?;
+
+        block_table::for_each_directory_needing(
+            self.client,
+            &blocks_of(&pieces),
+            |number, directory| {
+                let others = directory
+                    .entries
+                    .iter()
+                    .filter(|entry| !self.is_deleted(number, entry));
+                for address in others.flat_map(|entry| &entry.pieces) {
+                    pieces.remove(address);
+                }
+            },
+        )?;
+        Ok(pieces)
+    }
+
+    fn rewrite(&self, numbers: &[u64], unused: &Pieces) -> Result<()> {
+        for group in numbers.chunks(BLOCKS_PER_INSERT) {
+            let mut remains = Vec::new();
+            block_table::for_each(self.client, group, |block| {
+                remains
+                    .extend(block.without(|entry| self.is_deleted(block.number(), entry), unused));
+                Ok(())
+            })?;
+            self.held.check()?;
+            block_table::insert(self.client, &remains, self.edition)?;
+        }
+        self.held.check()?;
+        block_table::erase_before(self.client, numbers, self.edition)
+    }
+}
