@@ -3,8 +3,8 @@
 use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    blame, doctor, files, fork, jobs, look, mcp, problems, record, replay, serve, sql, suite,
-    upkeep,
+    blame, doctor, files, fork, jobs, look, mcp, migrate, problems, record, replay, serve, sql,
+    suite, upkeep,
 };
 use crate::place::Place;
 
@@ -86,6 +86,8 @@ pub(crate) enum Command {
     Backup(upkeep::Backup),
     /// Fill an empty data folder from a backup
     Restore(upkeep::Restore),
+    /// Copy the data folder's runs, notes and pins to ClickHouse
+    Migrate(migrate::Migrate),
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  source <(backtrail completions bash)")]
     Completions { shell: clap_complete::Shell },

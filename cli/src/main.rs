@@ -18,8 +18,8 @@ use clap_complete::Shell;
 
 use crate::arguments::{Arguments, Command};
 use crate::commands::{
-    blame, demo, doctor, files, fork, jobs, look, mcp, problems, record, replay, serve, sql, suite,
-    upkeep,
+    blame, demo, doctor, files, fork, jobs, look, mcp, migrate, problems, record, replay, serve,
+    sql, suite, upkeep,
 };
 use crate::error::{Error, Exit, Result};
 
@@ -69,6 +69,7 @@ fn run(Arguments { place, command }: Arguments) -> Result<Exit> {
         Command::Delete(options) => upkeep::delete(&place.workspace()?, &options),
         Command::Backup(options) => upkeep::backup(&place.workspace()?, &options),
         Command::Restore(options) => upkeep::restore(&place.workspace()?, &options),
+        Command::Migrate(options) => migrate::migrate(&place.workspace()?, &options),
         Command::Completions { shell } => completions(shell),
     }
 }

@@ -29,6 +29,8 @@ pub struct ServerConfig {
     /// Where people reach the pages, for the links in posts, if that is not where the server listens.
     pub public_url: Option<String>,
     pub log_json: bool,
+    /// The address of a ClickHouse database to use in place of the folder's store.
+    pub clickhouse: Option<String>,
 }
 
 impl ServerConfig {

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use backtrail_service::alerts::Addresses;
 use backtrail_service::gateway::Forwarder;
 use backtrail_service::{
-    Announcement, ConfiguredOperator, Error, Findings, LiveForks, Result, Service, Workspace,
+    Announcement, ClickHouseAddress, ConfiguredOperator, Error, Findings, LiveForks, Result,
+    Service, Workspace,
 };
 use backtrail_web_ui::Senders;
 
@@ -29,6 +30,7 @@ const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 pub struct Server {
     workspace: Workspace,
     service: Service,
+    clickhouse: Option<ClickHouseAddress>,
     access: Access,
     /// Each serves every route, in HTTP and gRPC alike.
     listeners: Vec<Listener>,
@@ -67,7 +69,12 @@ impl Server {
         } else {
             Findings::Kept
         };
-        let service = workspace.open(findings)?.with_operator(operator);
+        let clickhouse: Option<ClickHouseAddress> =
+            config.clickhouse.as_deref().map(str::parse).transpose()?;
+        let service = match &clickhouse {
+            Some(address) => workspace.open_shared(address, findings)?,
+            None => workspace.open(findings)?,
+        };
 
         let http = bind(address, config.port.unwrap_or(HTTP_PORT), "--port")?;
         let grpc = bind(
@@ -78,7 +85,8 @@ impl Server {
         let http_address = http.local_addr()?;
         let mut server = Self {
             workspace,
-            service,
+            service: service.with_operator(operator),
+            clickhouse,
             access: Access::new(config),
             command_address: http_address,
             grpc_address: grpc.local_addr()?,
@@ -143,6 +151,7 @@ impl Server {
         let mut server = Self {
             workspace,
             service,
+            clickhouse: None,
             access: Access::default(),
             listeners: vec![Listener::new(http, None)],
             command_address: address,
@@ -163,6 +172,14 @@ impl Server {
     /// Where a browser is to go.
     pub fn pages_url(&self) -> &str {
         &self.pages_url
+    }
+
+    /// Where the runs are kept, for people to read.
+    pub fn data_location(&self) -> String {
+        match &self.clickhouse {
+            Some(address) => format!("ClickHouse, at {address}"),
+            None => self.workspace.folder.display().to_string(),
+        }
     }
 
     pub fn gateway_url(&self) -> Option<&str> {

@@ -255,6 +255,12 @@ impl AnalysedStore {
         Ok(())
     }
 
+    /// Gives every trace an up-to-date summary, or fails.
+    pub(crate) fn analyse_all(&self) -> Result<()> {
+        self.analyser.lock().catch_up(self.store.version())?;
+        self.reanalyse_outdated()
+    }
+
     /// Finishes analysis and any compaction that someone is owed, and closes the store.
     pub fn close(&self) -> Result<()> {
         if self.must_compact_soon()

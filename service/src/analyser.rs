@@ -2,6 +2,9 @@
 //!
 //! It learns what changed from the store, not from ingestion, so recovery after a crash is the
 //! ordinary path.
+//!
+//! Where nodes share a store, each analyses its share in the background. A node on which someone
+//! waits to read analyses all that is stale, since it cannot know that the others are alive.
 
 mod conversations;
 mod open_runs;
@@ -14,7 +17,7 @@ use std::time::{Duration, Instant};
 
 use backtrail_analysis::Settings;
 use backtrail_domain::{Outcome, Summary, Trace, TraceId};
-use backtrail_store::{Analysed, Channel, Outline, Result, Store, StoreError};
+use backtrail_store::{Analysed, Channel, Outline, Peers, Result, Share, Store, StoreError};
 use tokio::sync::broadcast;
 
 use self::open_runs::{OpenRun, OpenRuns};
@@ -29,6 +32,8 @@ const TRACES_PER_GROUP: usize = 256;
 const OUTDATED_PER_GROUP: usize = 64;
 /// When new settings rebuild runs older than this, their findings are no news.
 const MAX_AGE_OF_NEWS: Duration = Duration::from_secs(3600);
+/// How often an idle node asks what the others have stored and analysed.
+const PEERS_INTERVAL: Duration = Duration::from_millis(300);
 
 pub(crate) struct Analyser {
     store: Arc<dyn Store>,
@@ -41,6 +46,7 @@ pub(crate) struct Analyser {
     pending: HashMap<TraceId, u64>,
     open_runs: OpenRuns,
     rests: Rests,
+    peers_asked_at: Option<Instant>,
     listeners: Listeners,
 }
 
@@ -80,12 +86,18 @@ impl Analyser {
             pending: HashMap::new(),
             open_runs: OpenRuns::default(),
             rests: Rests::default(),
+            peers_asked_at: None,
             listeners,
         })
     }
 
     /// Analyses everything that was stored up to this version.
     pub(crate) fn catch_up(&mut self, version: u64) -> Result<()> {
+        // No version here tells of what other nodes have acknowledged.
+        if self.store.peers().is_some() {
+            self.analyse_pending(Pace::Now)?;
+        }
+
         // Analysing a run can reveal that a later run of its conversation repeated one of its
         // writes. That later run becomes pending, so a second round is needed.
         for _ in 0..2 {
@@ -97,12 +109,19 @@ impl Analyser {
     }
 
     fn is_behind(&self, version: u64) -> bool {
+        if self.store.peers().is_some() {
+            return !self.pending.is_empty();
+        }
         self.known_version < version || self.pending.values().any(|first| *first <= version)
     }
 
     /// Analyses the traces that have new records, oldest change first.
     pub(crate) fn analyse_pending(&mut self, pace: Pace) -> Result<()> {
-        self.learn_of_changes()?;
+        let store = self.store.clone();
+        match store.peers() {
+            Some(peers) => self.learn_from_peers(peers, pace)?,
+            None => self.learn_of_changes()?,
+        }
 
         let now = Instant::now();
         let mut due = Vec::new();
@@ -134,6 +153,39 @@ impl Analyser {
             self.known_version = self.known_version.max(change.last);
         }
         self.known_version = self.known_version.max(version);
+        Ok(())
+    }
+
+    fn learn_from_peers(&mut self, peers: &dyn Peers, pace: Pace) -> Result<()> {
+        let version = self.store.version();
+        let share = match pace {
+            Pace::Now => Share::AllNodes,
+            Pace::Leisurely => {
+                let was_just_asked = self
+                    .peers_asked_at
+                    .is_some_and(|time| time.elapsed() < PEERS_INTERVAL);
+                if was_just_asked {
+                    return Ok(());
+                }
+                self.peers_asked_at = Some(Instant::now());
+                self.pass_on_news(peers)?;
+                Share::ThisNode
+            }
+        };
+        for change in peers.stale(share)? {
+            self.pending.entry(change.trace_id).or_insert(change.first);
+        }
+        self.known_version = version;
+        Ok(())
+    }
+
+    /// Tells subscribers of the runs that other nodes have changed.
+    fn pass_on_news(&self, peers: &dyn Peers) -> Result<()> {
+        let changed = peers.changed_elsewhere()?;
+        if !changed.is_empty() {
+            // Sending fails only when nobody is subscribed.
+            let _ = self.listeners.changes.send(changed.into());
+        }
         Ok(())
     }
 
@@ -176,7 +228,9 @@ impl Analyser {
         }
 
         let mut runs = match self.summarise(ids) {
-            Err(StoreError::Damaged) => self.summarise_one_by_one(ids)?,
+            Err(StoreError::Damaged | StoreError::NoSuchTrace(_)) => {
+                self.summarise_one_by_one(ids)?
+            }
             runs => runs?,
         };
         let later_runs =
@@ -194,6 +248,11 @@ impl Analyser {
         self.post_findings(&news)?;
         self.store.save(&runs, &self.fingerprint, through)?;
         self.pending.retain(|id, _| !analysed.contains(id));
+        if self.store.peers().is_some() {
+            let overlooked =
+                conversations::overlooked(&*self.store, &self.settings.detectors, &runs)?;
+            self.make_pending(overlooked, &[]);
+        }
 
         for run in news {
             self.listeners.counters.count(run);
@@ -244,7 +303,8 @@ impl Analyser {
             .unwrap_or(self.known_version)
     }
 
-    /// For a group with a damaged trace, which must not hold up the others.
+    /// For a group with a trace that is damaged, or that another node has deleted, which must not
+    /// hold up the others. Each is read from its start.
     fn summarise_one_by_one(&mut self, ids: &[TraceId]) -> Result<Vec<Analysed>> {
         let mut runs = Vec::new();
         for &id in ids {

@@ -110,6 +110,13 @@ impl From<StoreError> for Error {
             StoreError::NoSuchTrace(_) => {
                 return Self::not_found(error, "it has been deleted; `backtrail runs` lists runs");
             }
+            StoreError::Unsuitable { hint, .. } => return Self::invalid(error, hint),
+            StoreError::Remote(_) => {
+                "check that ClickHouse is up, and its address, user and password; then try again"
+            }
+            StoreError::BadCopy(_) => {
+                "the original is as it was; if the copy had other spans with the same ids, delete that run there and try again"
+            }
             StoreError::Locked(_) => "wait for it or stop it, or use another folder with --data",
             StoreError::Full => {
                 "free space on the data folder's disk; with a few MB, deleting runs works and frees more"

@@ -34,6 +34,7 @@ pub mod jobs;
 mod live_program;
 mod markdown;
 mod metrics;
+mod migrate;
 mod notes;
 mod opening;
 mod operator;
@@ -60,6 +61,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use export::{Export, ExportContent, ExportFormat, RenderHtml};
 pub use import::ImportProgress;
 pub use markdown::to_markdown;
+pub use migrate::{Migration, Salts};
 pub use notes::Notes;
 pub use opening::OpenedRun;
 pub use operator::{ConfiguredOperator, LiveForks, Operator};
@@ -76,6 +78,7 @@ pub use backtrail_collector::import::Report as ImportReport;
 pub use backtrail_collector::otlp::span_to_json;
 pub use backtrail_collector::{Limits, Redaction, RedactionMode, Sink};
 pub use backtrail_store::{
-    Answer as SqlRows, Snippet, SqlLimits, Tables as SqlTables, UpgradeProgress,
+    Answer as SqlRows, ClickHouseAddress, CopyProgress, Snippet, SqlLimits, Tables as SqlTables,
+    UpgradeProgress,
 };
 pub use watch::Watch;

@@ -8,7 +8,9 @@ use std::time::{Duration, Instant};
 
 use backtrail_collector::Redactor;
 use backtrail_harness_lite::Harness;
-use backtrail_store::{DuckStore, StoreError, UpgradeProgress};
+use backtrail_store::{
+    ClickHouseAddress, ClickHouseStore, DuckStore, Peers, Store, StoreError, UpgradeProgress,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::analysed_store::{AnalysedStore, Options};
@@ -26,6 +28,7 @@ pub(crate) const STORE_FILE: &str = "backtrail.duckdb";
 pub(crate) const JOURNALS_FOLDER: &str = "journals";
 pub(crate) const SALT_FILE: &str = "salt";
 const SERVER_FILE: &str = "server.json";
+const SALT_SETTING: &str = "redaction salt";
 
 /// How long to wait for another command to let go of the store.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
@@ -140,23 +143,45 @@ impl Workspace {
     pub fn open(&self, findings: Findings) -> Result<Service> {
         match self.wait_for_holder()? {
             Holder::ThisProcess(store) => self.service_over(store, findings),
-            Holder::Server(server) => {
-                let folder = self.folder.display();
-                Err(Error::conflict(
-                    format!("the server at {} holds {folder} already", server.pages),
-                    "use that one, or give this one another folder with --data",
-                ))
-            }
+            Holder::Server(server) => Err(self.held_by(&server)),
         }
     }
 
+    /// Joins the nodes that share a ClickHouse database. The folder then holds only journals.
+    pub fn open_shared(&self, address: &ClickHouseAddress, findings: Findings) -> Result<Service> {
+        create_private_folder(&self.folder)?;
+        if let Some(server) = self.running_server() {
+            return Err(self.held_by(&server));
+        }
+        let store = ClickHouseStore::open(address)?;
+        let redactor = self.redactor_with(&self.shared_salt(&store)?)?;
+        self.service_with(Arc::new(store), redactor, findings)
+    }
+
+    fn held_by(&self, server: &Announcement) -> Error {
+        let folder = self.folder.display();
+        Error::conflict(
+            format!("the server at {} holds {folder} already", server.pages),
+            "use that one, or give this one another folder with --data",
+        )
+    }
+
     fn service_over(&self, store: DuckStore, findings: Findings) -> Result<Service> {
+        self.service_with(Arc::new(store), self.redactor()?, findings)
+    }
+
+    fn service_with(
+        &self,
+        store: Arc<dyn Store>,
+        redactor: Redactor,
+        findings: Findings,
+    ) -> Result<Service> {
         let options = Options {
             settings: self.config.analysis.clone(),
-            redactor: self.redactor()?,
+            redactor,
             has_webhook: findings == Findings::Posted,
         };
-        let runs = AnalysedStore::new(Arc::new(store), options)?;
+        let runs = AnalysedStore::new(store, options)?;
         let mut service = Service::new(runs, self.journals(), self.config.sql);
         service.data_folder = std::path::absolute(&self.folder).ok();
         service.migrate_numbered_notes()?;
@@ -179,7 +204,7 @@ impl Workspace {
         }
     }
 
-    fn running_server(&self) -> Option<Announcement> {
+    pub(crate) fn running_server(&self) -> Option<Announcement> {
         let file = File::open(self.folder.join(SERVER_FILE)).ok()?;
         let is_stale = file.try_lock_shared().is_ok();
         if is_stale {
@@ -201,12 +226,21 @@ impl Workspace {
 
     /// The configured redaction. Whatever writes a recording, to the store or a file, uses this.
     pub(crate) fn redactor(&self) -> Result<Redactor> {
-        Redactor::new(&self.config.redaction, self.salt()?.as_bytes())
+        self.redactor_with(&self.salt()?)
+    }
+
+    fn redactor_with(&self, salt: &str) -> Result<Redactor> {
+        Redactor::new(&self.config.redaction, salt.as_bytes())
             .map_err(|cause| Error::invalid(cause, "patterns use the syntax of Rust's regex crate"))
     }
 
+    /// Every node must give a text the same digest, so the first to come lends the store its salt.
+    pub(crate) fn shared_salt(&self, peers: &dyn Peers) -> Result<String> {
+        Ok(peers.agree_on(SALT_SETTING, &self.salt()?)?)
+    }
+
     /// The folder's own random salt, made on first use, which keeps digests from being guessed.
-    fn salt(&self) -> Result<String> {
+    pub(crate) fn salt(&self) -> Result<String> {
         // Tests run where there is no data folder, as in CI, and must not leave one behind.
         if !self.folder.exists() {
             return random_salt();

@@ -7,6 +7,7 @@ pub(crate) mod files;
 pub(crate) mod jobs;
 pub(crate) mod look;
 pub(crate) mod mcp;
+pub(crate) mod migrate;
 pub(crate) mod problems;
 pub(crate) mod record;
 pub(crate) mod replay;

@@ -92,6 +92,14 @@ pub(crate) struct Options {
     /// Delete the oldest unpinned traces when the store passes this size
     #[arg(long, env = "BACKTRAIL_RETENTION_MB", value_name = "MB")]
     retention_mb: Option<u64>,
+    /// Keep runs in this ClickHouse database, which other nodes can share. With a password in it, prefer the variable
+    #[arg(
+        long,
+        env = "BACKTRAIL_CLICKHOUSE",
+        hide_env_values = true,
+        value_name = "URL"
+    )]
+    clickhouse: Option<String>,
     /// Write the log as JSON lines
     #[arg(long, env = "BACKTRAIL_LOG_JSON")]
     log_json: bool,
@@ -114,13 +122,12 @@ pub(crate) fn serve(place: &Place, options: Options) -> Result<Exit> {
     make_new_files_private();
     allow_many_open_files();
 
-    let folder = workspace.folder.clone();
     let server = Server::bind(workspace, &config)?;
     let mut greeting = format!(
         "Backtrail is at {}\n  OTLP/HTTP goes there too, and OTLP/gRPC to {}\n  Data is in {}",
         server.pages_url(),
         server.grpc_address(),
-        folder.display()
+        server.data_location()
     );
     if let Some(url) = server.gateway_url() {
         greeting += &format!("\n  The gateway is at {url}");
@@ -161,6 +168,7 @@ impl Options {
             alert: non_empty(self.alert).or(file.alert),
             public_url: non_empty(self.public_url).or(file.public_url),
             log_json: self.log_json || file.log_json,
+            clickhouse: non_empty(self.clickhouse).or(file.clickhouse),
         }
     }
 }

@@ -130,6 +130,9 @@ impl Courier {
             .runs
             .upgrade()
             .ok_or(Failure::Store(StoreError::Closed))?;
+        if !self.has_turn(&runs)? {
+            return Ok(0);
+        }
         if self.set_aside_at.elapsed() > REFUSAL_PAUSE {
             self.set_aside.clear();
             self.set_aside_at = Instant::now();
@@ -142,6 +145,10 @@ impl Courier {
         posts.retain(|post| !self.set_aside.contains(&(post.about, post.name.clone())));
 
         for post in &posts {
+            // A slow address can make these outlast this node's turn.
+            if !self.has_turn(&runs)? {
+                return Ok(0);
+            }
             match self.send(post) {
                 Ok(()) => runs
                     .store()
@@ -155,6 +162,14 @@ impl Courier {
             }
         }
         Ok(posts.len())
+    }
+
+    /// Of the nodes that share a store, one delivers at a time.
+    fn has_turn(&self, runs: &AnalysedStore) -> Result<bool, Failure> {
+        match runs.store().peers() {
+            Some(peers) => peers.is_courier(self.channel).map_err(Failure::Store),
+            None => Ok(true),
+        }
     }
 
     fn send(&self, post: &Post) -> Result<(), Failure> {

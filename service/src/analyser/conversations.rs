@@ -18,23 +18,49 @@ pub(super) fn add_repeated_effects(
     thresholds: &Thresholds,
     runs: &mut [Analysed],
 ) -> Result<Vec<TraceId>> {
-    let conversations: BTreeSet<String> = runs
-        .iter()
-        .filter(|run| !run.summary.writes.is_empty())
-        .filter_map(|run| run.summary.conversation_id.clone())
-        .collect();
-
     let mut outdated = Vec::new();
-    for conversation in conversations {
-        let query = RunQuery::newest(MAX_RUNS_COMPARED).with(Facet::Conversation, &conversation);
+    for conversation in conversations_with_writes(runs) {
+        let stored = stored_runs(store, &conversation)?;
         let fresh = runs
             .iter_mut()
             .map(|run| &mut run.summary)
             .filter(|run| run.conversation_id.as_ref() == Some(&conversation))
             .collect();
-        outdated.extend(compare(fresh, store.runs(&query)?.runs, thresholds));
+        outdated.extend(compare(fresh, stored, thresholds));
     }
     Ok(outdated)
+}
+
+/// The stored runs that lack such a finding, in the conversations of runs that were just saved.
+///
+/// Two nodes that analyse runs of one conversation at once do not see each other's. The one that
+/// saves last finds that out here.
+pub(super) fn overlooked(
+    store: &dyn Store,
+    thresholds: &Thresholds,
+    saved: &[Analysed],
+) -> Result<Vec<TraceId>> {
+    let mut outdated = Vec::new();
+    for conversation in conversations_with_writes(saved) {
+        outdated.extend(compare(
+            Vec::new(),
+            stored_runs(store, &conversation)?,
+            thresholds,
+        ));
+    }
+    Ok(outdated)
+}
+
+fn conversations_with_writes(runs: &[Analysed]) -> BTreeSet<String> {
+    runs.iter()
+        .filter(|run| !run.summary.writes.is_empty())
+        .filter_map(|run| run.summary.conversation_id.clone())
+        .collect()
+}
+
+fn stored_runs(store: &dyn Store, conversation: &str) -> Result<Vec<Summary>> {
+    let query = RunQuery::newest(MAX_RUNS_COMPARED).with(Facet::Conversation, conversation);
+    Ok(store.runs(&query)?.runs)
 }
 
 fn compare(

@@ -31,6 +31,9 @@ const TRUSTED: Duration = Duration::from_secs(5);
 const MAX_BACKOFF_MS: u64 = 1000;
 const MAX_WAIT_FOR_COMMITS: Duration = Duration::from_secs(300);
 
+/// The role of a node that analyses in the background.
+const ANALYSER: &str = "analyser";
+
 pub(super) struct Nodes {
     client: Arc<Client>,
     /// The time at which this node joined, with its last digits random.
@@ -143,28 +146,24 @@ impl Nodes {
 
     /// A condition on the `id` column, for the traces that fall to this node. This is rendezvous
     /// hashing, so when a node comes or goes only its own share moves.
-    pub(super) fn own_share(&self) -> String {
+    ///
+    /// A node gets a share once it has asked for one, which a mere copier never does.
+    pub(super) fn own_share(&self) -> Result<String> {
+        self.offer(ANALYSER)?;
         let score = |node: u64| format!("cityHash64(id, toUInt64({node}))");
         let mut conditions = vec!["true".to_owned()];
-        for other in self
-            .state
-            .lock()
-            .living
-            .iter()
-            .filter(|beat| beat.node != self.id)
-        {
-            conditions.push(format!("{} >= {}", score(self.id), score(other.node)));
+        for other in self.claimants(ANALYSER) {
+            if other != self.id {
+                conditions.push(format!("{} >= {}", score(self.id), score(other)));
+            }
         }
-        conditions.join(" AND ")
+        Ok(conditions.join(" AND "))
     }
 
     /// Of the living nodes that offer to, the oldest delivers.
     pub(super) fn is_courier(&self, channel: Channel) -> Result<bool> {
         let role = format!("courier of {}", channel.as_ref());
-        if self.state.lock().roles.insert(role.clone()) {
-            self.beat()?;
-        }
-        self.renew()?;
+        self.offer(&role)?;
         Ok(self.claimants(&role).first() == Some(&self.id))
     }
 
@@ -243,6 +242,13 @@ impl Nodes {
         ))
     }
 
+    /// Claims a role for good, and makes sure that the others' claims are known.
+    fn offer(&self, role: &str) -> Result<()> {
+        let is_new = self.state.lock().roles.insert(role.to_owned());
+        if is_new { self.beat() } else { self.renew() }
+    }
+
+    /// Oldest first.
     fn claimants(&self, role: &str) -> Vec<u64> {
         let state = self.state.lock();
         let claiming = state

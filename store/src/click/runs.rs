@@ -281,7 +281,7 @@ pub(super) fn outdated(
         "analyser <> {} AND analyser <> ''",
         statement.text(analyser)
     );
-    let own_share = shared.nodes.own_share();
+    let own_share = shared.nodes.own_share()?;
 
     // Two queries, so that each can use its index.
     let mut ids = Vec::new();

@@ -43,7 +43,7 @@ impl Shared {
 
     pub(super) fn stale(&self, share: Share) -> Result<Vec<Change>> {
         let of_share = match share {
-            Share::ThisNode => self.nodes.own_share(),
+            Share::ThisNode => self.nodes.own_share()?,
             Share::AllNodes => "true".to_owned(),
         };
         let rows: Vec<(u128, u64, u64)> = self.client.statement().select(&format!(

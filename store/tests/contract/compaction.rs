@@ -15,7 +15,7 @@ use crate::support::{
 };
 
 /// A text that compresses little, and that is one piece when it is a string in JSON.
-fn noise(seed: u64, length: usize) -> String {
+pub(crate) fn noise(seed: u64, length: usize) -> String {
     let mut rng = Rng::with_seed(seed);
     (0..length)
         .map(|index| {
@@ -28,21 +28,24 @@ fn noise(seed: u64, length: usize) -> String {
         .collect()
 }
 
-fn messages(texts: &[&str]) -> String {
+pub(crate) fn messages(texts: &[&str]) -> String {
     serde_json::json!(texts).to_string()
 }
 
-/// Whether a closed store holds the text anywhere, as it is or in any zstd frame.
-fn is_on_disk(file: &Path, text: &str) -> bool {
+fn is_on_disk(closed_store: &Path, text: &str) -> bool {
+    is_in(&fs::read(closed_store).unwrap(), text)
+}
+
+/// Whether the text is anywhere, as it is or in any zstd frame.
+pub(crate) fn is_in(bytes: &[u8], text: &str) -> bool {
     const FRAME_START: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
     let holds = |bytes: &[u8]| memchr::memmem::find(bytes, text.as_bytes()).is_some();
 
-    let bytes = fs::read(file).unwrap();
-    let mut frames = memchr::memmem::find_iter(&bytes, &FRAME_START).filter_map(|start| {
+    let mut frames = memchr::memmem::find_iter(bytes, &FRAME_START).filter_map(|start| {
         let length = zstd::zstd_safe::find_frame_compressed_size(&bytes[start..]).ok()?;
         zstd::decode_all(&bytes[start..start + length]).ok()
     });
-    holds(&bytes) || frames.any(|frame| holds(&frame))
+    holds(bytes) || frames.any(|frame| holds(&frame))
 }
 
 #[test]
@@ -126,7 +129,11 @@ fn a_finished_copy_takes_the_stores_place_after_a_kill_and_the_old_log_goes() {
 
 /// Grows, deletes and sends again a few traces that draw on the same texts, and keeps what each
 /// should now hold.
-fn change_at_random(store: &dyn Store, rng: &mut Rng, expected: &mut BTreeMap<String, Trace>) {
+pub(crate) fn change_at_random(
+    store: &dyn Store,
+    rng: &mut Rng,
+    expected: &mut BTreeMap<String, Trace>,
+) {
     let name = rng.usize(..8).to_string();
     if rng.usize(..4) == 0 {
         store.delete(&[id(&name)]).unwrap();
@@ -160,7 +167,7 @@ fn change_at_random(store: &dyn Store, rng: &mut Rng, expected: &mut BTreeMap<St
         .unwrap();
 }
 
-fn check_holds_exactly(store: &dyn Store, expected: &BTreeMap<String, Trace>) {
+pub(crate) fn check_holds_exactly(store: &dyn Store, expected: &BTreeMap<String, Trace>) {
     let mut listed = list(store, |_| {});
     listed.sort();
     assert_eq!(listed, expected.keys().cloned().collect::<Vec<_>>());

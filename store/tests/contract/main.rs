@@ -1,8 +1,11 @@
-//! The suite that every back end must pass, and in `file` and `sql` what is particular to DuckDB.
+//! The suite that every back end must pass, and in `file` and `nodes` what is particular to one.
 
+mod clickhouse;
 mod compaction;
+mod copy;
 mod file;
 mod groups;
+mod nodes;
 mod notes;
 mod outbox;
 mod random;

@@ -4,8 +4,10 @@ use std::sync::Barrier;
 use std::thread;
 
 use backtrail_domain::Summary;
-use backtrail_store::{NoteSubject, StoreError};
+use backtrail_store::{DuckStore, NoteSubject, Store, StoreError};
 
+use crate::clickhouse::Database;
+use crate::compaction::noise;
 use crate::support::{
     ANALYSER, add_run, add_run_with_content, analysed, append, each_back_end, id, list_all, note,
     search, span, trace,
@@ -36,6 +38,24 @@ fn deletion_spares_pins_and_what_other_runs_share() {
         let sent_again = trace("old", vec![span("old", 0)]);
         assert_eq!(append(store, sent_again), 1);
     });
+}
+
+#[test]
+fn a_store_that_is_too_large_loses_its_oldest_unpinned_traces() {
+    let database = Database::new();
+    let folder = tempfile::tempdir().unwrap();
+    let on_disk = DuckStore::open(&folder.path().join("store")).unwrap();
+    for store in [&on_disk as &dyn Store, &database.node()] {
+        for number in 0..10 {
+            add_run_with_content(store, &number.to_string(), &noise(number, 20_000));
+        }
+        store.pin(id("0"), true).unwrap();
+
+        assert_eq!(store.expired(0, store.size_bytes() * 2).unwrap(), []);
+        let expired = store.expired(0, store.size_bytes() * 2 / 3).unwrap();
+        assert!((3..=6).contains(&expired.len()), "{}", expired.len());
+        assert_eq!(expired[..3], ["1", "2", "3"].map(id));
+    }
 }
 
 /// This is why retention must not use `delete`: a pin made since `expired` would be lost.
@@ -139,7 +159,10 @@ fn a_save_that_races_a_deletion_leaves_no_summary() {
 }
 
 /// Runs both at once.
-fn race<A: Send, B>(first: impl FnOnce() -> A + Send, second: impl FnOnce() -> B) -> (A, B) {
+pub(crate) fn race<A: Send, B>(
+    first: impl FnOnce() -> A + Send,
+    second: impl FnOnce() -> B,
+) -> (A, B) {
     let start = Barrier::new(2);
     thread::scope(|scope| {
         let first = scope.spawn(|| {

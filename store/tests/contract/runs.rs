@@ -87,3 +87,50 @@ fn runs_are_counted() {
         assert_eq!(count_outdated(store, "another"), 4);
     });
 }
+
+#[test]
+fn any_name_is_found_as_it_was_given() {
+    let names = [
+        "back\\slash\\",
+        "line\nbreak\ttab",
+        "\\N",
+        "{p1:String}?",
+        "nul\0",
+        "急須",
+    ];
+    each_back_end(|store| {
+        for name in names {
+            add_run_with_summary(store, name, |run| run.user_id = Some(name.to_owned()));
+        }
+        for name in names {
+            let found = list(store, |query| {
+                query.facets.insert(Facet::UserId, vec![name.to_owned()]);
+            });
+            assert_eq!(found, [name]);
+        }
+    });
+}
+
+#[test]
+fn runs_are_picked_from_many_ids() {
+    each_back_end(|store| {
+        add_sample_runs(store);
+        let unknown = (0..7000).map(|number| id(&number.to_string()));
+        let ids = unknown.chain([id("b")]).collect();
+        assert_eq!(list(store, |query| query.ids = Some(ids)), ["b"]);
+    });
+}
+
+#[test]
+fn percentiles_are_by_nearest_rank() {
+    each_back_end(|store| {
+        for number in 1..=20 {
+            add_run_with_summary(store, &number.to_string(), |run| {
+                run.start_unix_ms = 1_800_000_000_000;
+                run.duration_ms = number;
+            });
+        }
+        let total = store.overview(&RunQuery::newest(0)).unwrap().total;
+        assert_eq!((total.median_ms, total.p95_ms), (10, 19));
+    });
+}

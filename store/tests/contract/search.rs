@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use backtrail_domain::Value;
-use backtrail_store::{DuckStore, Write};
 
 use crate::support::{
     ANALYSER, add_run, add_run_with_content, analysed, append, each_back_end, list, search, span,
@@ -47,15 +46,16 @@ fn search_pages_in_order_through_many_runs() {
         summary.start_unix_ms = number;
         runs.push(analysed(summary, 1));
     }
-    let store = DuckStore::in_memory().unwrap();
-    store.append(traces).unwrap();
-    store.save(&runs, ANALYSER, 1).unwrap();
+    each_back_end(|store| {
+        store.append(traces.clone()).unwrap();
+        store.save(&runs, ANALYSER, 1).unwrap();
 
-    let page = list(&store, |query| {
-        query.text = Some("needle".to_owned());
-        query.limit = 7;
+        let page = list(store, |query| {
+            query.text = Some("needle".to_owned());
+            query.limit = 7;
+        });
+        assert_eq!(page, ["800", "700", "600", "500", "400", "300", "200"]);
     });
-    assert_eq!(page, ["800", "700", "600", "500", "400", "300", "200"]);
 }
 
 #[test]

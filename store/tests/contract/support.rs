@@ -5,6 +5,8 @@ use std::sync::Arc;
 use backtrail_domain::{Note, Origin, RunQuery, Span, SpanId, Summary, Trace, TraceId};
 use backtrail_store::{Analysed, DuckStore, Post, Store};
 
+use crate::clickhouse::Database;
+
 /// The analyser that saves the tests' runs.
 pub(crate) const ANALYSER: &str = "one";
 
@@ -15,6 +17,8 @@ pub(crate) fn each_back_end(check: impl Fn(&dyn Store)) {
     // The quote shows that paths are escaped in SQL.
     let folder = tempfile::tempdir().unwrap();
     check(&DuckStore::open(&folder.path().join("it's.duckdb")).unwrap());
+
+    check(&Database::new().node());
 }
 
 pub(crate) fn id(name: &str) -> TraceId {

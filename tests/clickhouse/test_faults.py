@@ -1,0 +1,138 @@
+"""Nodes and ClickHouse are killed with SIGKILL, and nothing acknowledged is lost or doubled."""
+
+import http.client
+import random
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+from cluster import (
+    Batch,
+    Engine,
+    Inbox,
+    Node,
+    corpus_batches,
+    crash_batch,
+    span_batch,
+    trace_id,
+)
+from support import eventually
+
+SENDERS = 4
+SPANS_PER_RUN = 6
+MAX_MADE_UP_RUNS = 700
+#: So many batches are acknowledged between one fault and the next.
+BATCHES_PER_STAGE = 30
+MAX_ATTEMPTS = 600
+
+
+class Load:
+    """Sends as an exporter does: each batch to any node, and again only until it has a 200."""
+
+    def __init__(self, nodes: list[Node]) -> None:
+        self.acknowledged: list[Batch] = []
+        self.failures = 0
+        self.is_ending = False
+        self._nodes = nodes
+        self._lock = threading.Lock()
+        self._unsent = self._batches()
+
+    def send_until_ended(self, seed: int) -> None:
+        rng = random.Random(seed)
+        while batch := self._next_batch():
+            self._send(batch, rng)
+
+    def wait_for_a_stage(self) -> None:
+        goal = len(self.acknowledged) + BATCHES_PER_STAGE
+        assert eventually(lambda: len(self.acknowledged) >= goal, 90), "ingest did not recover"
+
+    def _batches(self) -> Iterator[Batch]:
+        """The corpus, and made-up runs for as long as the faults last."""
+        yield from corpus_batches()
+        for number in range(MAX_MADE_UP_RUNS):
+            if self.is_ending:
+                return
+            yield from (span_batch(number, span) for span in reversed(range(SPANS_PER_RUN)))
+
+    def _next_batch(self) -> Batch | None:
+        with self._lock:
+            return next(self._unsent, None)
+
+    def _send(self, batch: Batch, rng: random.Random) -> None:
+        for _ in range(MAX_ATTEMPTS):
+            try:
+                status = rng.choice(self._nodes).send(batch)
+            except (OSError, http.client.HTTPException):
+                status = None
+            if status == 200:
+                self.acknowledged.append(batch)
+                return
+            assert status in (None, 503)
+            self.failures += 1
+            time.sleep(0.1)
+        raise AssertionError("no node took a batch")
+
+
+def test_what_was_acknowledged_is_there_once(
+    start_engine: Callable[..., Engine], start_node: Callable[..., Node]
+) -> None:
+    engine = start_engine()
+    nodes = [start_node(name, f"--clickhouse={engine.url}") for name in ("first", "second")]
+    load = Load(nodes)
+
+    with ThreadPoolExecutor(SENDERS) as pool:
+        senders = [pool.submit(load.send_until_ended, seed) for seed in range(SENDERS)]
+        try:
+            for _ in range(2):
+                for node in nodes:
+                    load.wait_for_a_stage()
+                    node.kill()
+                    load.wait_for_a_stage()
+                    node.start()
+
+                load.wait_for_a_stage()
+                engine.kill()
+                assert nodes[0].send(load.acknowledged[0]) == 503
+                assert eventually(lambda: nodes[1].status_of("/healthz") == 503)
+                engine.start()
+            load.wait_for_a_stage()
+        finally:
+            load.is_ending = True
+        for sender in senders:
+            sender.result()
+    assert load.failures > 0
+
+    duckdb = start_node("duckdb")
+    for batch in load.acknowledged:
+        assert duckdb.send(batch) == 200
+    # It has nothing in memory to hide a loss.
+    newcomer = start_node("newcomer", f"--clickhouse={engine.url}")
+    runs = duckdb.runs()
+    assert newcomer.runs() == runs
+    for run in runs:
+        assert newcomer.records(run) == duckdb.records(run), run
+
+
+def test_a_dead_nodes_runs_are_analysed_and_its_posts_sent_with_nobody_reading(
+    start_engine: Callable[..., Engine], start_node: Callable[..., Node], inbox: Inbox
+) -> None:
+    engine = start_engine()
+    flags = [f"--clickhouse={engine.url}", f"--webhook={inbox.url}", f"--alert={inbox.url}"]
+    # The older node is the one that delivers.
+    courier, survivor = start_node("courier", *flags), start_node("survivor", *flags)
+    inbox.is_open = False
+    for number in range(10):
+        assert courier.send(crash_batch(number)) == 200
+    courier.kill()
+    # Some of these fall to the dead node, until its lease ends.
+    for number in range(10, 20):
+        assert survivor.send(crash_batch(number)) == 200
+    inbox.is_open = True
+
+    def is_all_posted() -> bool:
+        runs = {post["trace_id"] for post in inbox.posts if "finding" in post}
+        has_alert = any(post.get("reason") == "new" for post in inbox.posts)
+        return has_alert and runs == {trace_id(number) for number in range(20)}
+
+    assert eventually(is_all_posted, 90)
