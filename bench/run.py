@@ -9,6 +9,7 @@ import argparse
 from debugging import measure_findings, measure_long_runs, measure_replay, measure_seal
 from gateway import measure_gateway
 from heavy import measure_heavy
+from nodes import measure_clickhouse, measure_clickhouse_disk
 from peers import measure_peers
 from reading import measure_large_store
 from shapes import measure_traffic
@@ -28,6 +29,8 @@ SECTIONS = {
     "replay": measure_replay,
     "seal": measure_seal,
     "gateway": measure_gateway,
+    "clickhouse": measure_clickhouse,
+    "clickhouse-disk": measure_clickhouse_disk,
 }
 
 

@@ -22,7 +22,9 @@ pub(crate) fn takes_colour(stream: impl IsTerminal) -> bool {
 /// Sends the log to standard error.
 pub(crate) fn start_log(format: LogFormat) {
     let filter = EnvFilter::try_from_env("BACKTRAIL_LOG")
-        .unwrap_or_else(|_| EnvFilter::new("warn,backtrail=info"));
+        .unwrap_or_else(|_| EnvFilter::new("warn,backtrail=info"))
+        // That crate logs ClickHouse's errors as they came, and those can name the user.
+        .add_directive("clickhouse=off".parse().expect("it is a directive"));
     let log = tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_writer(io::stderr)

@@ -63,6 +63,12 @@ def span_batch(number: int, span: int, **fields: Any) -> Batch:
     return Batch("/v1/traces", "application/json", json.dumps(body).encode())
 
 
+def in_other_run(batch: Batch, number: int, other: int) -> Batch:
+    """The same content, under another trace's id."""
+    body = batch.body.replace(trace_id(number).encode(), trace_id(other).encode())
+    return batch._replace(body=body)
+
+
 def crash_batch(number: int) -> Batch:
     """A whole run, which ends in an exception."""
     exception = {"key": "exception.type", "value": {"stringValue": "KeyError"}}
@@ -87,9 +93,14 @@ class Engine:
         assert self._process.stdout
         self.port = int(self._process.stdout.readline())
 
+    def sql(self, query: str) -> str:
+        with WITHOUT_PROXY.open(self.url, query.encode(), PATIENCE_SECONDS) as response:
+            return str(response.read().decode().strip())
+
     def kill(self) -> None:
-        self._process.kill()
-        self._process.communicate()
+        if self._process.returncode is None:
+            self._process.kill()
+            self._process.communicate()
 
 
 class Node:
@@ -121,8 +132,12 @@ class Node:
         self.url = self.greeting[0].split()[-1]
 
     def kill(self) -> None:
-        self._process.kill()
-        self._process.communicate()
+        if self._process.returncode is None:
+            self._process.kill()
+            self._process.communicate()
+
+    def signal(self, number: int) -> None:
+        self._process.send_signal(number)
 
     def open(self, path: str, method: str = "GET", body: Any = None) -> Any:
         """An error status raises."""

@@ -2,6 +2,7 @@
 
 import http.client
 import random
+import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -14,6 +15,7 @@ from cluster import (
     Node,
     corpus_batches,
     crash_batch,
+    in_other_run,
     span_batch,
     trace_id,
 )
@@ -136,3 +138,22 @@ def test_a_dead_nodes_runs_are_analysed_and_its_posts_sent_with_nobody_reading(
         return has_alert and runs == {trace_id(number) for number in range(20)}
 
     assert eventually(is_all_posted, 90)
+
+
+def test_a_node_that_slept_through_a_sweep_refers_to_no_erased_text(
+    start_engine: Callable[..., Engine], start_node: Callable[..., Node]
+) -> None:
+    engine = start_engine()
+    sleeper, sweeper = (start_node(name, f"--clickhouse={engine.url}") for name in ("a", "b"))
+    batch = span_batch(0, 1)
+    assert sleeper.send(batch) == 200
+    assert list(sweeper.runs()) == [trace_id(0)]
+
+    sleeper.signal(signal.SIGSTOP)
+    sweeper.open(f"/api/runs/{trace_id(0)}", "DELETE").close()
+    assert eventually(lambda: engine.sql("SELECT count() FROM backtrail.blocks") == "0", 90)
+    sleeper.signal(signal.SIGCONT)
+
+    assert eventually(lambda: sleeper.send(in_other_run(batch, 0, 1)) == 200)
+    [record] = sweeper.records(trace_id(1))
+    assert "result 1 of run 0" in record

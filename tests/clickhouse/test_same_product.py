@@ -9,7 +9,16 @@ from typing import Any
 import pyarrow.parquet
 import pytest
 
-from cluster import Engine, Inbox, Node, corpus_batches, crash_batch, span_batch, trace_id
+from cluster import (
+    Engine,
+    Inbox,
+    Node,
+    corpus_batches,
+    crash_batch,
+    in_other_run,
+    span_batch,
+    trace_id,
+)
 from support import Workspace, eventually
 
 StartNode = Callable[..., Node]
@@ -77,12 +86,10 @@ def test_the_corpus_gives_equal_summaries_exports_and_answers(
 
     for name, node in [("ours", nodes[0]), ("theirs", duckdb)]:
         workspace.backtrail("export", f"--parquet={name}", f"--url={node.url}")
-    files = sorted((workspace.folder / "theirs").rglob("*.parquet"))
-    assert files
-    for file in files:
-        copies = [file, workspace.folder / "ours" / file.relative_to(workspace.folder / "theirs")]
+    for table in ("runs", "findings", "steps", "spans"):
+        copies = [workspace.folder / name / table for name in ("ours", "theirs")]
         rows = [pyarrow.parquet.read_table(copy).to_pylist() for copy in copies]
-        assert sorted(map(repr, rows[0])) == sorted(map(repr, rows[1])), file.name
+        assert sorted(map(repr, rows[0])) == sorted(map(repr, rows[1])) != [], table
 
 
 def test_a_page_on_one_node_hears_of_a_run_sent_to_the_other(nodes: list[Node]) -> None:
@@ -133,8 +140,7 @@ def test_nodes_give_a_redacted_text_the_same_digest(database: str, start_node: S
     flags = [f"--clickhouse={database}", "--redact=content"]
     first, second = start_node("first", *flags), start_node("second", *flags)
     batch = span_batch(0, 1)
-    twin = batch._replace(body=batch.body.replace(trace_id(0).encode(), trace_id(1).encode()))
-    assert (first.send(batch), second.send(twin)) == (200, 200)
+    assert (first.send(batch), second.send(in_other_run(batch, 0, 1))) == (200, 200)
 
     [one], [other] = first.records(trace_id(0)), first.records(trace_id(1))
     assert "result 1" not in one

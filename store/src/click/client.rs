@@ -30,12 +30,14 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(2);
 /// A server takes parameters of up to 128 KB, and an id has up to 39 digits.
 const NUMBERS_PER_PARAMETER: usize = 3000;
 
-const SETTINGS: [(&str, &str); 3] = [
+const SETTINGS: [(&str, &str); 4] = [
     // We batch inserts ourselves, and the server's own batching would only add its delay.
     ("async_insert", "0"),
     // All the rows of one key are in one partition.
     ("do_not_merge_across_partitions_select_final", "1"),
     ("mutations_sync", "1"),
+// We rely on a merge that we asked for having been made.
+("optimize_throw_if_noop", "1"),
 ];
 
 /// It is never dropped, since a store may be let go of on a thread that must not block.

@@ -160,6 +160,10 @@ impl Nodes {
         Ok(conditions.join(" AND "))
     }
 
+    pub(super) fn is_oldest(&self) -> bool {
+        self.state.lock().living.first().is_some_and(|oldest| oldest.node == self.id)
+    }
+
     /// Of the living nodes that offer to, the oldest delivers.
     pub(super) fn is_courier(&self, channel: Channel) -> Result<bool> {
         let role = format!("courier of {}", channel.as_ref());

@@ -39,8 +39,7 @@ CREATE TABLE progress (
     INDEX by_time at TYPE minmax GRANULARITY 1
 ) ENGINE = ReplacingMergeTree(mark)
 ORDER BY (key, id)
-TTL toDateTime(at) + INTERVAL 30 SECOND DELETE WHERE mark % 2 = 1
-SETTINGS merge_with_ttl_timeout = 30;
+SETTINGS index_granularity = 8192;
 
 -- Derived from the records. The row that describes the most chunks wins, whenever it was saved.
 CREATE TABLE runs (

@@ -20,7 +20,7 @@ use super::news::News;
 use super::nodes::{Lock, Nodes};
 use super::shared::Shared;
 use super::writer::Writer;
-use super::{outbox, placements, retention, runs, schema, sweep, totals};
+use super::{outbox, placements, retention, runs, schema, stale, sweep, totals};
 use crate::blocks::BlockCache;
 use crate::commit_queue::CommitQueue;
 use crate::contract::{
@@ -52,7 +52,9 @@ impl ClickHouseStore {
             version: AtomicU64::new(0),
         });
 
-        let mut writer = Writer::new();
+        stale::start_tidying(&shared)?;
+
+let mut writer = Writer::new();
         let for_writer = shared.clone();
         Ok(Self {
             commit_queue: CommitQueue::start(move |group| writer.commit(&for_writer, group))?,

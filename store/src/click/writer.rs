@@ -27,7 +27,7 @@ use crate::open_traces::{Incoming, OpenTraces, group_by_trace};
 
 /// Each insert makes a part that the server must merge. Under steady load commits are this far
 /// apart, and so grow larger rather than more frequent.
-const COMMIT_INTERVAL: Duration = Duration::from_millis(200);
+const COMMIT_INTERVAL: Duration = Duration::from_millis(100);
 /// After a quiet spell, this many commits need not wait.
 const BURST: u32 = 50;
 

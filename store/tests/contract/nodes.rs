@@ -280,6 +280,38 @@ fn a_sweep_erases_a_traces_own_text_and_no_node_refers_to_it_afterwards() {
 }
 
 #[test]
+fn a_sweep_erases_the_blocks_of_a_commit_that_broke_off() {
+    const HOUR_NS: u64 = 3_600_000_000_000;
+    let database = Database::new();
+    let node = database.node();
+    let text = noise(1, 300);
+    add_run_with_content(&node, "a", &messages(&[&text]));
+    // A directory's numbers are relative to its block's, so these are whole, and have no placements.
+    database.sql(&format!(
+        "INSERT INTO {{db}}.blocks SELECT * REPLACE (
+             number - {HOUR_NS} AS number, arrayMap(block -> block - {HOUR_NS}, text_blocks) AS text_blocks
+         ) FROM {{db}}.blocks"
+    ));
+    assert_eq!(database.sql("SELECT count() FROM {db}.blocks"), b"4\n");
+
+    node.delete(&[id("a")]).unwrap();
+    node.compact().unwrap();
+    assert!(!is_stored(&database, &text));
+}
+
+#[test]
+fn old_marks_of_analysis_are_erased_and_only_what_was_stale_stays_so() {
+    let database = Database::new();
+    let node = database.node();
+    add_run(&node, "analysed");
+    add_span(&node, "stale", 0);
+    database.sql("ALTER TABLE {db}.progress UPDATE at = at - INTERVAL 1 HOUR WHERE true");
+
+    eventually(|| database.sql("SELECT count() FROM {db}.progress") == b"1\n");
+    assert_eq!(stale(&node, Share::AllNodes), [id("stale")].into());
+}
+
+#[test]
 fn sweeps_lose_no_change_that_another_node_makes_meanwhile() {
     let (database, first, second) = two_nodes();
     let mut rng = Rng::with_seed(1);
