@@ -36,8 +36,8 @@ const SETTINGS: [(&str, &str); 4] = [
     // All the rows of one key are in one partition.
     ("do_not_merge_across_partitions_select_final", "1"),
     ("mutations_sync", "1"),
-// We rely on a merge that we asked for having been made.
-("optimize_throw_if_noop", "1"),
+    // We rely on a merge that we asked for having been made.
+    ("optimize_throw_if_noop", "1"),
 ];
 
 /// It is never dropped, since a store may be let go of on a thread that must not block.

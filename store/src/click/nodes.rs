@@ -161,7 +161,11 @@ impl Nodes {
     }
 
     pub(super) fn is_oldest(&self) -> bool {
-        self.state.lock().living.first().is_some_and(|oldest| oldest.node == self.id)
+        self.state
+            .lock()
+            .living
+            .first()
+            .is_some_and(|oldest| oldest.node == self.id)
     }
 
     /// Of the living nodes that offer to, the oldest delivers.

@@ -23,8 +23,10 @@ const MAX_PASSES: usize = 4;
 const NOT_DELETED: &str = "key NOT IN (SELECT key FROM deleted)";
 
 pub(super) fn size_bytes(client: &Client) -> Result<u64> {
-    client.statement().select_one("SELECT toUInt64(ifNull(sum(total_bytes), 0)) FROM system.tables
-         WHERE database = currentDatabase()")
+    client.statement().select_one(
+        "SELECT toUInt64(ifNull(sum(total_bytes), 0)) FROM system.tables
+         WHERE database = currentDatabase()",
+    )
 }
 
 pub(super) fn has_deleted(client: &Client) -> Result<bool> {

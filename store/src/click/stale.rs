@@ -81,7 +81,10 @@ impl Shared {
 /// Tidies until the store is dropped or closed, whenever this is the oldest node.
 pub(super) fn start_tidying(shared: &Arc<Shared>) -> Result<()> {
     let shared = Arc::downgrade(shared);
-    thread::Builder::new().name("store-tidy".to_owned()).spawn(move || keep_tidying(&shared)).or_failed()?;
+    thread::Builder::new()
+        .name("store-tidy".to_owned())
+        .spawn(move || keep_tidying(&shared))
+        .or_failed()?;
     Ok(())
 }
 
@@ -106,9 +109,12 @@ fn keep_tidying(shared: &Weak<Shared>) {
 /// one that it replaces, and the stream would then be stale again.
 fn erase_old_marks(client: &Client) -> Result<()> {
     let statement = client.statement();
-    let before_ms: i64 = statement.select_one(&format!("SELECT toInt64(toUnixTimestamp64Milli(now64(3)) - {MIN_AGE_TO_ERASE_MS})"))?;
+    let before_ms: i64 = statement.select_one(&format!(
+        "SELECT toInt64(toUnixTimestamp64Milli(now64(3)) - {MIN_AGE_TO_ERASE_MS})"
+    ))?;
     let is_old = format!("mark % 2 = 1 AND toUnixTimestamp64Milli(at) < {before_ms}");
-    let count: u64 = statement.select_one(&format!("SELECT count() FROM progress WHERE {is_old}"))?;
+    let count: u64 =
+        statement.select_one(&format!("SELECT count() FROM progress WHERE {is_old}"))?;
     if count == 0 {
         return Ok(());
     }

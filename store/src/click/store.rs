@@ -54,7 +54,7 @@ impl ClickHouseStore {
 
         stale::start_tidying(&shared)?;
 
-let mut writer = Writer::new();
+        let mut writer = Writer::new();
         let for_writer = shared.clone();
         Ok(Self {
             commit_queue: CommitQueue::start(move |group| writer.commit(&for_writer, group))?,
