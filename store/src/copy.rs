@@ -2,7 +2,7 @@
 //!
 //! Invariant: it only adds what the target lacks, so a copy that broke off is finished by another.
 
-use backtrail_domain::{Label, Outcome, RunQuery, Summary, Trace, TraceId};
+use backtrail_domain::{Label, Outcome, RunQuery, Trace, TraceId};
 use foldhash::{HashMap, HashSet};
 
 use crate::clock::now_ns;
@@ -129,8 +129,13 @@ impl Copier<'_> {
             let Some(summary) = summaries.remove(&tail.id) else {
                 continue;
             };
+            // An agent's run gets its outline when it is finished.
+            let is_unfinished =
+                summary.outcome == Outcome::Running || (summary.is_agent_run && outline.is_none());
+            let has_grown =
+                summary.span_count != copy.spans.len() || summary.log_count != copy.logs.len();
             analysed.push(Analysed {
-                review_at_ns: may_change(&summary, copy).then(now_ns),
+                review_at_ns: (is_unfinished || has_grown).then(now_ns),
                 summary,
                 version: tail.version(),
                 revision: Some(tail.revision()),
@@ -189,10 +194,4 @@ fn holds_all(copy: &Trace, original: &Trace) -> bool {
         .iter()
         .all(|span| spans.get(&span.id) == Some(&span))
         && original.logs.iter().all(|log| copy.logs.contains(log))
-}
-
-fn may_change(summary: &Summary, records: &Trace) -> bool {
-    summary.outcome == Outcome::Running
-        || summary.span_count != records.spans.len()
-        || summary.log_count != records.logs.len()
 }

@@ -30,11 +30,13 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(2);
 /// A server takes parameters of up to 128 KB, and an id has up to 39 digits.
 const NUMBERS_PER_PARAMETER: usize = 3000;
 
-const SETTINGS: [(&str, &str); 4] = [
+const SETTINGS: [(&str, &str); 5] = [
     // We batch inserts ourselves, and the server's own batching would only add its delay.
     ("async_insert", "0"),
     // All the rows of one key are in one partition.
     ("do_not_merge_across_partitions_select_final", "1"),
+    // A sweep may rewrite blocks of any number of days.
+    ("max_partitions_per_insert_block", "0"),
     ("mutations_sync", "1"),
     // We rely on a merge that we asked for having been made.
     ("optimize_throw_if_noop", "1"),

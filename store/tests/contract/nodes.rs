@@ -280,6 +280,38 @@ fn a_sweep_erases_a_traces_own_text_and_no_node_refers_to_it_afterwards() {
 }
 
 #[test]
+fn more_traces_than_fit_in_one_parameter_are_deleted_and_swept() {
+    let database = Database::new();
+    let node = database.node();
+    let names: Vec<_> = (0..15_000).map(|number| number.to_string()).collect();
+    node.append(
+        names
+            .iter()
+            .map(|name| trace(name, vec![span(name, 0)]))
+            .collect(),
+    )
+    .unwrap();
+    add_run(&node, "7");
+    node.pin(id("7"), true).unwrap();
+
+    let expired = node.expired(u64::MAX, u64::MAX).unwrap();
+    assert_eq!(node.delete_unpinned(&expired).unwrap().len(), 14_999);
+    node.compact().unwrap();
+
+    for table in ["blocks", "placements", "runs"] {
+        assert_eq!(
+            database.sql(&format!("SELECT count() FROM {{db}}.{table}")),
+            b"1\n",
+            "{table}"
+        );
+    }
+    assert_eq!(
+        database.node().trace(id("7")).unwrap().unwrap().spans,
+        [span("7", 0)]
+    );
+}
+
+#[test]
 fn a_sweep_erases_the_blocks_of_a_commit_that_broke_off() {
     const HOUR_NS: u64 = 3_600_000_000_000;
     let database = Database::new();
