@@ -5,7 +5,7 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use backtrail_domain::{Facet, Outcome, RunQuery, TraceId};
 use backtrail_harness_lite::Harness;
-use backtrail_store::Result;
+use backtrail_store::{Result, StoreError};
 
 use crate::analysed_store::AnalysedStore;
 use crate::clock::now_ns;
@@ -71,7 +71,7 @@ impl RetentionSchedule {
             self.delete(runs, &expired)?;
         }
 
-        let is_disk_full = runs.store().check_room().is_err();
+        let is_disk_full = matches!(runs.store().check_room(), Err(StoreError::Full));
         if is_disk_full {
             tracing::warn!(
                 "records are refused, because the disk has no room beyond the store's reserve; \

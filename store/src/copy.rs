@@ -22,6 +22,11 @@ pub struct CopyProgress {
     pub found_traces: usize,
     pub notes: usize,
     pub pins: usize,
+    /// What an earlier copy left, and was then changed in either store. The target keeps its own.
+    pub runs_with_other_labels: usize,
+    pub other_decisions: usize,
+    /// Traces that only the target has, such as those deleted from the source since an earlier copy.
+    pub extra_traces: u64,
 }
 
 /// Copies the analysed traces with their summaries, notes and pins, what was decided about problems,
@@ -65,7 +70,41 @@ pub fn copy_store(
     for channel in [Channel::Webhook, Channel::Alert] {
         target.enqueue(channel, &source.outbox(channel, MAX_LIMIT)?)?;
     }
-    Ok(copier.progress)
+
+    let mut progress = copier.progress;
+    let labelled_there = target.select(&query)?;
+    let copied: HashSet<_> = runs.iter().map(|run| run.id).collect();
+    let mut labelled = copier.labelled;
+    labelled.extend(
+        labelled_there
+            .iter()
+            .map(|run| run.id)
+            .filter(|id| copied.contains(id)),
+    );
+    for id in labelled {
+        progress.runs_with_other_labels += usize::from(!has_same_labels(source, target, id)?);
+    }
+    progress.other_decisions = count_other_decisions(source, target)?;
+    query.labels.clear();
+    progress.extra_traces = target.count(&query)?.saturating_sub(runs.len() as u64);
+    Ok(progress)
+}
+
+fn has_same_labels(source: &dyn Store, target: &dyn Store, id: TraceId) -> Result<bool> {
+    let notes = source.notes(id)?;
+    let copies = target.notes(id)?;
+    let has_same_notes =
+        notes.len() == copies.len() && notes.iter().all(|note| copies.contains(note));
+    Ok(has_same_notes && source.is_pinned(id)? == target.is_pinned(id)?)
+}
+
+fn count_other_decisions(source: &dyn Store, target: &dyn Store) -> Result<usize> {
+    let decided = source.entries(Shelf::Problems)?;
+    let copies = target.entries(Shelf::Problems)?;
+    Ok(copies
+        .iter()
+        .filter(|(id, decision)| decided.get(*id) != Some(decision))
+        .count())
 }
 
 struct Copier<'a> {

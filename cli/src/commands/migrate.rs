@@ -63,5 +63,28 @@ pub(crate) fn migrate(workspace: &Workspace, options: &Migrate) -> Result<Exit> 
             text::count(copied.found_traces, "trace")
         ))?;
     }
+    warn_of_differences(&copied);
     Ok(Exit::Done)
+}
+
+fn warn_of_differences(copied: &CopyProgress) {
+    let differences = [
+        (
+            copied.runs_with_other_labels,
+            "run",
+            "with other notes or pins",
+        ),
+        (copied.other_decisions, "problem", "with another status"),
+        (
+            copied.extra_traces as usize,
+            "trace",
+            "that the folder lacks",
+        ),
+    ];
+    for (count, noun, how) in differences.into_iter().filter(|(count, ..)| *count > 0) {
+        tell(format!(
+            "warning: ClickHouse has {} {how}, left as found. For an exact copy, migrate to an empty database",
+            text::count(count, noun)
+        ));
+    }
 }

@@ -68,3 +68,29 @@ fn a_copy_that_reads_back_otherwise_fails() {
     let copied = copy_store(&original, &copy, ANALYSER, &|_| {});
     assert!(matches!(copied, Err(StoreError::BadCopy(bad)) if bad == id("a")));
 }
+
+#[test]
+fn a_second_copy_counts_what_has_come_to_differ() {
+    let original = DuckStore::in_memory().unwrap();
+    fill(&original);
+    let database = Database::new();
+    let copy = database.node();
+    let differences = || {
+        let copied = copy_store(&original, &copy, ANALYSER, &|_| {}).unwrap();
+        (
+            copied.runs_with_other_labels,
+            copied.other_decisions,
+            copied.extra_traces,
+        )
+    };
+    assert_eq!(differences(), (0, 0, 0));
+
+    original.pin(id("a"), false).unwrap();
+    original
+        .annotate(id("b"), &NoteSubject::Run, &note("changed"))
+        .unwrap();
+    original.set_entry(Shelf::Problems, "p", None).unwrap();
+    original.delete(&[id("c")]).unwrap();
+
+    assert_eq!(differences(), (2, 1, 1));
+}

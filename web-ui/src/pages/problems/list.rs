@@ -25,11 +25,16 @@ pub(crate) fn page(service: &Service, params: &Params) -> Result<Response> {
         status: Some(params.get("status").unwrap_or("unresolved").to_owned()),
     };
     let mut listed = service.problems(&scope.run_query()?, &wanted)?;
-let is_cut = listed.problems.len() > FIRST_ROWS && !params.has("whole");
-let rest_link = is_cut.then(|| button_link(params.with("whole", "true").to_url("/problems"), "Show more"));
-if is_cut {
-    listed.problems.truncate(FIRST_ROWS);
-}
+    let is_cut = listed.problems.len() > FIRST_ROWS && !params.has("whole");
+    let rest_link = is_cut.then(|| {
+        button_link(
+            params.with("whole", "true").to_url("/problems"),
+            "Show more",
+        )
+    });
+    if is_cut {
+        listed.problems.truncate(FIRST_ROWS);
+    }
 
     let statuses = vec![
         Choice::new("", "Unresolved"),
