@@ -37,4 +37,4 @@ pub use tree::SpanTree;
 
 /// Raise this when the same spans would now give another summary: stores then rebuild theirs.
 /// The snapshot in `service/tests/service/summaries.rs` checks that for the corpus.
-const VERSION: u32 = 5;
+const VERSION: u32 = 6;

@@ -1,6 +1,7 @@
 """Lists what the binary offers, as lines such as `flag runs --json` or `column runs.outcome`.
 
-Each folder beside this file is one release, named by its commit:
+Each folder beside this file is one release, named by its commit. So is each `fixtures/format-*`
+that has these files:
 
     interface.json   the list that the release itself gave
     data.tar.gz      a data folder that it wrote
@@ -72,7 +73,7 @@ def json_fields(workspace: Workspace, run_ids: list[str]) -> Iterator[str]:
     def fields_of(route: str, path: str) -> Iterator[str]:
         return field_paths(workspace.get_json(path), f"json {route} ")
 
-    for path in ("/api/stats", "/api/overview", "/api/runs"):
+    for path in ("/api/stats", "/api/overview", "/api/runs", "/api/problems"):
         yield from fields_of(path, path)
     yield from fields_of("/api/diff", f"/api/diff?a={min(run_ids)}&b={max(run_ids)}")
     for run_id in run_ids:
@@ -105,7 +106,7 @@ def metrics(workspace: Workspace) -> Iterator[str]:
 
 
 def pages(workspace: Workspace) -> Iterator[str]:
-    for path in ("/", "/overview", "/conversations", "/sql"):
+    for path in ("/", "/overview", "/conversations", "/sql", "/problems", "/versions"):
         if workspace.get(path):
             yield f"page {path}"
 
@@ -121,6 +122,10 @@ def stored_content(workspace: Workspace, run_ids: list[str]) -> Iterator[str]:
             yield f"note {run_id} {note['step']} {note['mark']} {note['text']}"
         if labels["pinned"]:
             yield f"pinned {run_id}"
+
+    for problem in workspace.get_json("/api/problems")["problems"]:
+        if problem["status"] != "open":
+            yield f"problem {problem['id']} {problem['status']}"
 
 
 if __name__ == "__main__":

@@ -1,13 +1,14 @@
 """What a release offered still works, and what it stored still opens."""
 
 import json
-from pathlib import Path
 
 import pytest
 
 from interface import list_interface, unpack
+from support.paths import ROOT
 
-RELEASES = sorted(file.parent for file in Path(__file__).parent.glob("*/interface.json"))
+LISTINGS = [*ROOT.glob("tests/released/*/interface.json"), *ROOT.glob("fixtures/*/interface.json")]
+RELEASES = sorted(listing.parent for listing in LISTINGS)
 
 # The task of the finished job in `desk.tar.gz`, and the refund's id in both jobs' answers.
 TASK = "My teapot (order A-1042) arrived broken."

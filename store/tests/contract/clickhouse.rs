@@ -2,12 +2,28 @@
 //! or else on one of its own, which `tests/clickhouse/serve.py` runs.
 
 use std::io::{BufRead, BufReader};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
 
 use backtrail_store::{ClickHouseAddress, ClickHouseStore};
 use tempfile::TempDir;
 use url::Url;
+
+/// The Python that has the engine, which is installed on first use.
+static PYTHON: LazyLock<PathBuf> = LazyLock::new(|| {
+    let python = in_repository(".venvs/clickhouse/bin/python");
+    let import = Command::new(&python).args(["-c", "import chdb"]).output();
+    if !import.is_ok_and(|import| import.status.success()) {
+        let install = Command::new(in_repository("tests/frameworks/install")).arg("clickhouse").status();
+        assert!(install.unwrap().success(), "`tests/frameworks/install clickhouse` failed");
+    }
+    python
+});
+
+fn in_repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+}
 
 pub(crate) struct Database {
     server: Url,
@@ -26,15 +42,15 @@ impl Database {
             };
         }
 
-        let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+        
         let folder = tempfile::tempdir().unwrap();
-        let mut engine = Command::new(root.join(".venvs/clickhouse/bin/python"))
-            .arg(root.join("tests/clickhouse/serve.py"))
+        let mut engine = Command::new(&*PYTHON)
+            .arg(in_repository("tests/clickhouse/serve.py"))
             .arg(folder.path())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()
-            .expect("run `tests/frameworks/install clickhouse` first");
+            .unwrap();
         let mut port = String::new();
         BufReader::new(engine.stdout.take().unwrap())
             .read_line(&mut port)
