@@ -15,8 +15,13 @@ static PYTHON: LazyLock<PathBuf> = LazyLock::new(|| {
     let python = in_repository(".venvs/clickhouse/bin/python");
     let import = Command::new(&python).args(["-c", "import chdb"]).output();
     if !import.is_ok_and(|import| import.status.success()) {
-        let install = Command::new(in_repository("tests/frameworks/install")).arg("clickhouse").status();
-        assert!(install.unwrap().success(), "`tests/frameworks/install clickhouse` failed");
+        let install = Command::new(in_repository("tests/frameworks/install"))
+            .arg("clickhouse")
+            .status();
+        assert!(
+            install.unwrap().success(),
+            "`tests/frameworks/install clickhouse` failed"
+        );
     }
     python
 });
@@ -42,7 +47,6 @@ impl Database {
             };
         }
 
-        
         let folder = tempfile::tempdir().unwrap();
         let mut engine = Command::new(&*PYTHON)
             .arg(in_repository("tests/clickhouse/serve.py"))
