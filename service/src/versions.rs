@@ -91,7 +91,8 @@ impl Service {
         }
         let (a, b) = self.choose_versions(wanted, scope)?;
         let (a, b) = (&a, &b);
-        let scope = &self.kin_of(a, &self.kin_of(b, scope)?)?;
+        let scope = &self.narrow_to_agents_with(b, scope)?;
+        let scope = &self.narrow_to_agents_with(a, scope)?;
         let versions = self.versions(scope)?;
 
         let of = |version: &str| scope.clone().originals().with(Facet::Version, version);
@@ -117,7 +118,7 @@ impl Service {
         let candidates = match (&wanted.a, &wanted.b) {
             (Some(a), Some(b)) => return Ok((a.clone(), b.clone())),
             (_, Some(b)) => vec![b.clone()],
-            (Some(a), None) => self.versions(&self.kin_of(a, scope)?)?,
+            (Some(a), None) => self.versions(&self.narrow_to_agents_with(a, scope)?)?,
             (None, None) => self.versions(scope)?,
         };
 
@@ -126,7 +127,7 @@ impl Service {
             .filter(|b| Some(b) != wanted.a.as_ref())
             .take(MAX_TRIED)
         {
-            let versions = self.versions(&self.kin_of(&b, scope)?)?;
+            let versions = self.versions(&self.narrow_to_agents_with(&b, scope)?)?;
             let before_b = versions
                 .into_iter()
                 .skip_while(|version| *version != b)
@@ -141,10 +142,11 @@ impl Service {
         ))
     }
 
-    /// Narrows `scope` to the agents and services that have this version. Others number theirs apart.
-    fn kin_of(&self, version: &str, scope: &RunQuery) -> Result<RunQuery> {
+    /// Narrows `scope` to the agents and services that have this version. Another agent's version
+    /// numbers have nothing to do with theirs.
+    fn narrow_to_agents_with(&self, version: &str, scope: &RunQuery) -> Result<RunQuery> {
         let of_version = scope.clone().originals().with(Facet::Version, version);
-        let mut kin = scope.clone();
+        let mut narrowed = scope.clone();
         for facet in [Facet::Agent, Facet::Service] {
             let groups = self.groups(&of_version, facet, GroupOrder::MostRuns, 0..MAX_VERSIONS)?;
             let mut names: Vec<_> = groups.into_iter().map(|group| group.name).collect();
@@ -156,10 +158,10 @@ impl Service {
                     .is_none_or(|wanted| wanted.contains(name))
             });
             if !names.is_empty() {
-                kin.facets.insert(facet, names);
+                narrowed.facets.insert(facet, names);
             }
         }
-        Ok(kin)
+        Ok(narrowed)
     }
 
     fn figures(&self, version: &str, query: &RunQuery, known: &[String]) -> Result<VersionFigures> {

@@ -11,10 +11,12 @@ use std::time::{Duration, Instant};
 use backtrail_domain::{RunQuery, Sightings, TraceId, text};
 use backtrail_store::{Channel, Post, Shelf};
 use serde_json::json;
+use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::TryRecvError;
 
 use super::slack_text;
 use crate::clock::now_ns;
+use crate::describe;
 use crate::error::Result;
 use crate::problems::{Decision, Problem, Status};
 use crate::service::Service;
@@ -68,21 +70,12 @@ pub(super) fn start_watching(service: &Arc<Service>) -> Result<()> {
     Ok(())
 }
 
-fn watch(
-    service: &Weak<Service>,
-    mut changes: tokio::sync::broadcast::Receiver<Arc<[TraceId]>>,
-    since_ns: u64,
-) {
+fn watch(service: &Weak<Service>, mut changes: Receiver<Arc<[TraceId]>>, since_ns: u64) {
     let mut is_due = true;
     let mut rest = MIN_REST;
     loop {
         thread::sleep(rest);
-        while !matches!(
-            changes.try_recv(),
-            Err(TryRecvError::Empty | TryRecvError::Closed)
-        ) {
-            is_due = true;
-        }
+        is_due |= take_changes(&mut changes);
         let Some(service) = service.upgrade() else {
             return;
         };
@@ -97,6 +90,15 @@ fn watch(
         }
         rest = (started_at.elapsed() * REST_FACTOR).clamp(MIN_REST, MAX_REST);
     }
+}
+
+/// Empties the receiver, and tells whether any run has changed. Having lagged means that some have.
+fn take_changes(changes: &mut Receiver<Arc<[TraceId]>>) -> bool {
+    let mut has_changed = false;
+    while let Ok(_) | Err(TryRecvError::Lagged(_)) = changes.try_recv() {
+        has_changed = true;
+    }
+    has_changed
 }
 
 fn enqueue_alerts(service: &Service, since_ns: u64) -> Result<()> {
@@ -217,8 +219,12 @@ impl News {
                 )
             }
         };
+        let lines = [
+            format!("{heading}: {}", problem.title),
+            format!("So far {}.", describe::reach(&problem)),
+        ];
         let body = json!({
-            "text": slack_text(&[format!("{heading}: {}", problem.title), format!("So far {}.", crate::describe::reach(&problem))]),
+            "text": slack_text(&lines),
             "reason": reason,
             "path": format!("/problems/{}", problem.id),
             "problem": problem,
