@@ -1,6 +1,6 @@
 //! Answers a query with one page of summaries.
 
-use backtrail_domain::{Page, RunQuery, SortKey, Summary};
+use backtrail_domain::{Cursor, Page, RunQuery, SortKey, Summary};
 use foldhash::HashMap;
 
 use crate::catalogue::Catalogue;
@@ -65,4 +65,12 @@ pub(crate) fn sort_column(sort: SortKey) -> &'static str {
         SortKey::Turns => "turns",
         _ => "start_ms",
     }
+}
+
+/// The condition that a run comes after the cursor in the query's order, in SQL that every back end takes.
+pub(crate) fn after_cursor(query: &RunQuery, Cursor { value, tiebreak }: Cursor) -> String {
+    let column = sort_column(query.sort);
+    let beyond = if query.ascending { ">" } else { "<" };
+    // The first clause is a plain range, which lets the database skip most rows.
+    format!("{column} {beyond}= {value} AND ({column} <> {value} OR key {beyond} {tiebreak})")
 }

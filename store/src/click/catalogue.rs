@@ -11,7 +11,7 @@ use crate::blocks::{Block, Directory};
 use crate::catalogue::{Catalogue, Sieved};
 use crate::contract::{ListedRun, Tail};
 use crate::error::Result;
-use crate::page::sort_column;
+use crate::page::{after_cursor, sort_column};
 use crate::search::Needle;
 
 impl Catalogue for Shared {
@@ -86,11 +86,8 @@ fn list_passing(
     let column = sort_column(query.sort);
     let direction = if query.ascending { "ASC" } else { "DESC" };
 
-    if let Some(Cursor { value, tiebreak }) = after {
-        // The first clause is a plain range, which an index can use.
-        let beyond = if query.ascending { ">" } else { "<" };
-        filter.require(format!("{column} {beyond}= {value}"));
-        filter.require(format!("({column} <> {value} OR key {beyond} {tiebreak})"));
+    if let Some(cursor) = after {
+        filter.require(after_cursor(query, cursor));
     }
 
     let rows: Vec<(u64, u128, i64, u64, u64)> = filter.statement.select(&format!(

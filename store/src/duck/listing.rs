@@ -7,7 +7,7 @@ use super::filter::RunFilter;
 use super::sql::{key_in, read_id, select};
 use crate::contract::ListedRun;
 use crate::error::Result;
-use crate::page::sort_column;
+use crate::page::{after_cursor, sort_column};
 
 /// Up to `limit` runs that come after the cursor. Runs with equal values are ordered by key.
 pub(super) fn list(
@@ -40,11 +40,8 @@ fn list_passing(
     let column = sort_column(query.sort);
     let direction = if query.ascending { "ASC" } else { "DESC" };
 
-    if let Some(Cursor { value, tiebreak }) = after {
-        // The first clause is a plain range, which lets DuckDB skip row groups.
-        let beyond = if query.ascending { ">" } else { "<" };
-        filter.require(format!("{column} {beyond}= {value}"));
-        filter.require(format!("({column} <> {value} OR key {beyond} {tiebreak})"));
+    if let Some(cursor) = after {
+        filter.require(after_cursor(query, cursor));
     }
 
     let sql = format!(
