@@ -179,3 +179,15 @@ fn a_full_disk_is_retryable_and_recovers() {
     // Trace ids count from 1, and the corpus run was there first.
     assert_eq!(server.get_json("/api/stats")["runs"], refused_trace_id + 1);
 }
+
+#[test]
+fn a_store_whose_making_was_cut_off_is_made_again() {
+    let env = TestEnv::new();
+    // The system kills the command at its first write past this size, within the file's headers.
+    let script = format!("ulimit -c 0 && ulimit -f 8 && exec '{BINARY}' runs");
+    let killed = Output::of(env.program("sh").args(["-c", &script]));
+    assert_eq!(killed.status, None, "{killed:?}");
+
+    env.succeed(&["import", &corpus_path("pydantic-ai/ok")]);
+    assert_eq!(env.run_count(), 1);
+}

@@ -40,6 +40,9 @@ impl Database {
         if file::usable_format(&root, path)? == Some(1) {
             return Ok(Opened::Format1);
         }
+        if !path.exists() {
+            file::create(&root, path)?;
+        }
         file::spill_beside(&root, path)?;
         file::attach(&root, path, "store")?;
         Ok(Opened::Current(Self::migrated(root)?))

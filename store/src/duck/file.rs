@@ -26,6 +26,16 @@ pub(super) fn attach(connection: &Connection, path: &Path, name: &str) -> Result
     make_private(path)
 }
 
+/// Makes an empty database. DuckDB cannot open a file whose headers it was killed in writing, so
+/// the file gets its name only once it has them.
+pub(super) fn create(connection: &Connection, path: &Path) -> Result<()> {
+    let unfinished = unfinished_copy(path);
+    discard(&unfinished);
+    attach(connection, &unfinished, "unfinished")?;
+    execute(connection, "DETACH unfinished")?;
+    replace_with(path, &unfinished)
+}
+
 /// Lets DuckDB put what does not fit in memory beside the store.
 pub(super) fn spill_beside(connection: &Connection, path: &Path) -> Result<()> {
     let sql = format!(
