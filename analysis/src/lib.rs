@@ -12,6 +12,7 @@ mod compare;
 mod detect;
 mod dialect;
 mod diff;
+mod error_text;
 mod facts;
 mod prices;
 mod reader;
@@ -37,4 +38,4 @@ pub use tree::SpanTree;
 
 /// Raise this when the same spans would now give another summary: stores then rebuild theirs.
 /// The snapshot in `service/tests/service/summaries.rs` checks that for the corpus.
-const VERSION: u32 = 6;
+const VERSION: u32 = 7;

@@ -8,6 +8,7 @@ use regex::Regex;
 use super::layout::Layout;
 use super::outcome::Ending;
 use super::stack;
+use crate::error_text::without_stack;
 use crate::view::SpanView;
 
 const MAX_MESSAGE_CHARS: usize = 1000;
@@ -65,7 +66,7 @@ fn from_text(error: &str) -> Exception {
 
     let mut exception = Exception::default();
     stack::read_into(&mut exception, error);
-    match CLASS_AND_MESSAGE.captures(error) {
+    match CLASS_AND_MESSAGE.captures(without_stack(error)) {
         Some(parts) => {
             exception.class = Some(parts[1].to_owned());
             exception.message = headline(parts.get(2).map_or("", |message| message.as_str()));
@@ -75,9 +76,6 @@ fn from_text(error: &str) -> Exception {
     exception
 }
 
-/// A message on one line, without a stack trace that follows it.
 fn headline(message: &str) -> String {
-    let message = message.split("\nTraceback").next().unwrap_or_default();
-    let message = message.split("\n    at ").next().unwrap_or_default();
-    text::excerpt(message, MAX_MESSAGE_CHARS)
+    text::excerpt(without_stack(message), MAX_MESSAGE_CHARS)
 }

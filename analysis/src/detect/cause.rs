@@ -7,6 +7,7 @@ use backtrail_domain::{Finding, FindingKind, Run, Step, text};
 use regex::{Captures, Regex};
 
 use super::evidence::short_name;
+use crate::error_text::without_stack;
 
 const MASK: &str = "#";
 /// More is read than is kept, so that ids of different lengths do not move the cut.
@@ -87,7 +88,8 @@ pub(super) fn masked(error: &str) -> Option<String> {
         Regex::new(r#"#(?:['"]?[-.,:/+ ]{0,2}['"]?#)+"#).expect("a valid pattern")
     });
 
-    let error = text::excerpt(without_python_stack(error), MAX_CHARS_READ);
+    // A stack's lines move with every edit of the code.
+    let error = text::excerpt(without_stack(error), MAX_CHARS_READ);
     let error = WORD.replace_all(&error, masked_word);
     let error = WORDS_OF_TIME.replace_all(&error, MASK);
     let error = MASKS_IN_A_ROW.replace_all(&error, MASK);
@@ -121,17 +123,6 @@ fn masked_word(word: &Captures) -> String {
         MASK.to_owned()
     } else {
         word[0].to_owned()
-    }
-}
-
-/// A stack trace has its error last, and its lines move with every edit of the code.
-fn without_python_stack(error: &str) -> &str {
-    match error.split_once("Traceback (most recent call last)") {
-        Some((message, stack)) if message.trim().is_empty() => {
-            stack.trim_end().lines().last().unwrap_or_default()
-        }
-        Some((message, _)) => message,
-        None => error,
     }
 }
 

@@ -15,6 +15,7 @@ use super::layout::Layout;
 use super::outcome::Ending;
 use super::steps::Steps;
 use crate::Settings;
+use crate::error_text::without_stack;
 use crate::facts::Kind;
 use crate::prices::Pricer;
 
@@ -48,11 +49,6 @@ pub(super) fn summarise(
     summary
 }
 
-/// An error on one line, without its Python stack trace.
 fn error_headline(error: &str) -> String {
-    let message = match error.split_once("\nTraceback") {
-        Some((message, _)) => message,
-        None => error,
-    };
-    text::excerpt(message, MAX_ERROR_CHARS)
+    text::excerpt(without_stack(error), MAX_ERROR_CHARS)
 }

@@ -7,13 +7,11 @@ use backtrail_domain::{Text, Value};
 use memchr::memmem::Finder;
 
 use crate::dialect::Dialect;
+use crate::error_text::without_javascript_stack;
 use crate::view::SpanView;
 
 /// Values of `error.type` that say no more than that there was an error.
 const GENERIC_ERROR_TYPES: [&str; 2] = ["_OTHER", "tool_error"];
-
-/// JavaScript puts the stack after an error's message, and each frame starts like this.
-const STACK_FRAME: &str = "\n    at ";
 
 /// About how much of the end of an attribute is searched for the flag on a failed tool result.
 const TAIL_BYTES: usize = 8 * 1024;
@@ -73,7 +71,7 @@ fn standard_error(span: &SpanView) -> Option<String> {
     let Some(message) = error_message(span) else {
         return Some(class.to_owned());
     };
-    let message = without_stack(&message);
+    let message = without_javascript_stack(&message);
     if class.is_empty() || message.contains(class) {
         Some(message.to_owned())
     } else {
@@ -90,12 +88,6 @@ fn error_message<'a>(span: &SpanView<'a>) -> Option<Cow<'a, str>> {
 
 fn without_module(class: &str) -> &str {
     class.rsplit_once('.').map_or(class, |(_, name)| name)
-}
-
-fn without_stack(message: &str) -> &str {
-    message
-        .split_once(STACK_FRAME)
-        .map_or(message, |(head, _)| head)
 }
 
 /// Whether a model call's input may flag one of its latest tool results as failed.
