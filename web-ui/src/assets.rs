@@ -11,6 +11,9 @@ use sha2::{Digest, Sha256};
 
 pub(crate) const STYLE: &str = concat!(
     include_str!("../assets/base.css"),
+    include_str!("../assets/top-bar.css"),
+    include_str!("../assets/controls.css"),
+    include_str!("../assets/prose.css"),
     include_str!("../assets/filters.css"),
     include_str!("../assets/charts.css"),
     include_str!("../assets/pages.css"),
