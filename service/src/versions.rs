@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::error::{Error, Result};
-use crate::problems::{Problem, ProblemFilter};
+use crate::problems::Problem;
 use crate::service::Service;
 
 const MAX_VERSIONS: usize = 200;
@@ -199,26 +199,33 @@ impl Service {
     }
 
     fn problem_changes(&self, a: &RunQuery, b: &RunQuery) -> Result<Vec<ProblemChange>> {
-        let of_a = self.problems(a, &ProblemFilter::default())?.problems;
-        let of_b = self.problems(b, &ProblemFilter::default())?.problems;
-
         let mut changes = BTreeMap::new();
-        for problem in of_a.iter().chain(&of_b) {
-            let runs_in = |problems: &[Problem]| {
-                problems
-                    .iter()
-                    .find(|other| other.id == problem.id)
-                    .map_or(0, |other| other.runs)
-            };
-            changes.entry(&problem.id).or_insert_with(|| ProblemChange {
-                id: problem.id.clone(),
-                kind: problem.kind,
-                title: problem.title.clone(),
-                runs_of_a: runs_in(&of_a),
-                runs_of_b: runs_in(&of_b),
-            });
+        for problem in self.commonest_problems(a)? {
+            let change = changes.entry(problem.id.clone());
+            change
+                .or_insert_with(|| ProblemChange::of(&problem))
+                .runs_of_a = problem.runs;
+        }
+        for problem in self.commonest_problems(b)? {
+            let change = changes.entry(problem.id.clone());
+            change
+                .or_insert_with(|| ProblemChange::of(&problem))
+                .runs_of_b = problem.runs;
         }
         Ok(changes.into_values().collect())
+    }
+}
+
+impl ProblemChange {
+    /// With no runs yet.
+    fn of(problem: &Problem) -> Self {
+        Self {
+            id: problem.id.clone(),
+            kind: problem.kind,
+            title: problem.title.clone(),
+            runs_of_a: 0,
+            runs_of_b: 0,
+        }
     }
 }
 

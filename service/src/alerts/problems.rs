@@ -3,7 +3,7 @@
 //! Invariant: it goes by the store alone, and each alert has a name that says what it is about. So
 //! looking again, after a restart or from another server, adds nothing.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -45,7 +45,7 @@ const MIN_AGE_TO_SPIKE_MS: u64 = 15 * MINUTE_MS;
 /// A problem spikes at most once in each such period.
 const SPIKE_PERIOD_MS: u64 = 6 * HOUR_MS;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum News {
     New,
     Regressed { resolved_at_ms: u64 },
@@ -71,6 +71,7 @@ pub(super) fn start_watching(service: &Arc<Service>) -> Result<()> {
 }
 
 fn watch(service: &Weak<Service>, mut changes: Receiver<Arc<[TraceId]>>, since_ns: u64) {
+    let mut enqueued = HashSet::new();
     let mut is_due = true;
     let mut rest = MIN_REST;
     loop {
@@ -84,7 +85,7 @@ fn watch(service: &Weak<Service>, mut changes: Receiver<Arc<[TraceId]>>, since_n
         }
 
         let started_at = Instant::now();
-        match enqueue_alerts(&service, since_ns) {
+        match enqueue_alerts(&service, since_ns, &mut enqueued) {
             Ok(()) => is_due = false,
             Err(error) => tracing::warn!(cause = error.cause, "problems will be looked at again"),
         }
@@ -101,7 +102,12 @@ fn take_changes(changes: &mut Receiver<Arc<[TraceId]>>) -> bool {
     has_changed
 }
 
-fn enqueue_alerts(service: &Service, since_ns: u64) -> Result<()> {
+/// `enqueued` has the news of the last look. The outbox would drop it, but a post is costly to make.
+fn enqueue_alerts(
+    service: &Service,
+    since_ns: u64,
+    enqueued: &mut HashSet<(String, News)>,
+) -> Result<()> {
     let now_ms = now_ns() / 1_000_000;
     let store = service.runs.store();
     let runs_between = |since_ms: u64, until_ms: u64| -> Result<HashMap<String, u64>> {
@@ -124,22 +130,30 @@ fn enqueue_alerts(service: &Service, since_ns: u64) -> Result<()> {
     };
 
     let mut sighted = store.sightings(&RunQuery::newest(0))?;
-    let news: HashMap<_, _> = sighted
-        .iter()
-        .map(|seen| (seen.problem_id.clone(), moment.news_of(seen)))
-        .collect();
-    sighted.retain(|seen| !news[&seen.problem_id].is_empty());
+    let mut current = HashSet::new();
+    let mut fresh: HashMap<String, Vec<News>> = HashMap::new();
+    for seen in &sighted {
+        for news in moment.news_of(seen) {
+            let alert = (seen.problem_id.clone(), news);
+            if !enqueued.contains(&alert) {
+                fresh.entry(seen.problem_id.clone()).or_default().push(news);
+            }
+            current.insert(alert);
+        }
+    }
+    sighted.retain(|seen| fresh.contains_key(&seen.problem_id));
 
     let mut posts = Vec::new();
     for problem in service.described(sighted)? {
-        posts.extend(
-            news[&problem.id]
-                .iter()
-                .map(|news| news.post(problem.clone())),
-        );
+        let news = fresh.remove(&problem.id).unwrap_or_default();
+        posts.extend(news.iter().map(|news| news.post(problem.clone())));
     }
     store.enqueue(Channel::Alert, &posts)?;
     service.runs.doorbell.ring();
+
+    // A problem whose latest run went meanwhile was not described, and is left for the next look.
+    current.retain(|(problem_id, _)| !fresh.contains_key(problem_id));
+    *enqueued = current;
     Ok(())
 }
 

@@ -135,6 +135,13 @@ impl Service {
         })
     }
 
+    /// Without their statuses and trends, which take further queries.
+    pub(crate) fn commonest_problems(&self, scope: &RunQuery) -> Result<Vec<Problem>> {
+        let mut sighted = self.runs.settled().sightings(scope)?;
+        sighted.truncate(MAX_LISTED);
+        self.described(sighted)
+    }
+
     /// The problem that an id, or the start of one, names.
     pub fn problem(&self, name: &str, scope: &RunQuery) -> Result<ProblemDetail> {
         let id = self.resolve_problem(name)?;
