@@ -111,7 +111,7 @@ impl From<StoreError> for Error {
                 return Self::not_found(error, "it has been deleted; `backtrail runs` lists runs");
             }
             StoreError::Unsuitable { hint, .. } => return Self::invalid(error, hint),
-            StoreError::Remote(_) => {
+            StoreError::Remote(_) | StoreError::Unanswered => {
                 "check that ClickHouse is up, and its address, user and password; then try again"
             }
             StoreError::BadCopy(_) => {

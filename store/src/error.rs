@@ -39,6 +39,9 @@ pub enum StoreError {
     /// ClickHouse is away, or refused. A write may have been stored all the same, and can be repeated.
     #[error("ClickHouse failed: {0}")]
     Remote(String),
+    /// The same, for a call that was given up.
+    #[error("ClickHouse does not answer")]
+    Unanswered,
     /// What was read back from a copy is not what was written to it.
     #[error("the copy of trace {0} differs from the original")]
     BadCopy(TraceId),

@@ -20,8 +20,6 @@ mod text;
 
 use std::sync::Arc;
 
-use foldhash::HashSet;
-
 pub(crate) use self::cache::{BlockCache, Fetch, StoredChunk};
 pub(crate) use self::directory::{Directory, Entry, PieceAddress, blocks_of};
 pub(crate) use self::filter::Probe;
@@ -80,13 +78,13 @@ impl Block {
     pub(crate) fn without(
         &self,
         is_deleted: impl Fn(&Entry) -> bool,
-        unused: &HashSet<PieceAddress>,
+        is_unused: impl Fn(&PieceAddress) -> bool,
     ) -> Option<Self> {
         match self {
             Self::Records(records) => Some(Self::Records(Arc::new(records.without(is_deleted)?))),
             Self::Text(text) => {
                 let block = text.number;
-                let rest = text.without(|index| unused.contains(&PieceAddress { block, index }))?;
+                let rest = text.without(|index| is_unused(&PieceAddress { block, index }))?;
                 Some(Self::Text(Arc::new(rest)))
             }
         }

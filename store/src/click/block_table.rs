@@ -5,6 +5,7 @@ use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
 use super::client::{Client, any_of};
+use super::nodes::Held;
 use crate::blocks::{Block, Directory, Probe, blocks_of};
 use crate::catalogue::Sieved;
 use crate::error::Result;
@@ -14,6 +15,7 @@ use crate::search::Needle;
 pub(super) const FIRST_EDITION: u64 = 0;
 /// Each further bit that is tested rules out about half of the blocks that are left.
 const MAX_BITS_TESTED: usize = 24;
+const BLOCKS_PER_INSERT: usize = 512;
 
 #[derive(Row, Serialize)]
 struct BlockRow {
@@ -55,6 +57,26 @@ pub(super) fn insert(client: &Client, blocks: &[Block], edition: u64) -> Result<
     client.insert("blocks", &rows)
 }
 
+/// Inserts what `remains_of` leaves of each block as a later edition.
+pub(super) fn reissue(
+    client: &Client,
+    sweep_lock: &Held,
+    numbers: &[u64],
+    edition: u64,
+    remains_of: impl Fn(Block) -> Option<Block>,
+) -> Result<()> {
+    for group in numbers.chunks(BLOCKS_PER_INSERT) {
+        let mut remains = Vec::new();
+        for_each(client, group, |block| {
+            remains.extend(remains_of(block));
+            Ok(())
+        })?;
+        sweep_lock.check()?;
+        insert(client, &remains, edition)?;
+    }
+    Ok(())
+}
+
 /// Visits one edition of each of the blocks that exist, in any order.
 pub(super) fn for_each(
     client: &Client,
@@ -75,6 +97,23 @@ pub(super) fn for_each(
             return Ok(());
         }
         visit(Block::parse(row.number, &row.directory, &row.body)?)
+    })
+}
+
+/// Visits the directories of these record blocks, in any order and once for each edition.
+pub(super) fn for_each_directory(
+    client: &Client,
+    numbers: &[u64],
+    mut visit: impl FnMut(Directory),
+) -> Result<()> {
+    let mut statement = client.statement();
+    let sql = format!(
+        "SELECT number, directory, '' FROM blocks WHERE {}",
+        statement.is_in("number", numbers)
+    );
+    statement.for_each_row(&sql, |row: Sections| {
+        visit(Directory::parse(row.number, &row.directory)?);
+        Ok(())
     })
 }
 

@@ -5,8 +5,8 @@
 
 use std::error::Error;
 use std::fmt::Display;
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use backtrail_domain::TraceId;
@@ -17,6 +17,7 @@ use hyper_util::client::legacy::Client as HttpClient;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
 use tokio::runtime::{Builder, Runtime};
+use tokio::sync::watch;
 use tokio_rustls::rustls::crypto::aws_lc_rs;
 
 use super::address::ClickHouseAddress;
@@ -35,7 +36,7 @@ const SETTINGS: [(&str, &str); 5] = [
     ("async_insert", "0"),
     // All the rows of one key are in one partition.
     ("do_not_merge_across_partitions_select_final", "1"),
-    // A sweep may rewrite blocks of any number of days.
+    // One insert may be about runs of any number of days.
     ("max_partitions_per_insert_block", "0"),
     ("mutations_sync", "1"),
     // We rely on a merge that we asked for having been made.
@@ -55,7 +56,11 @@ static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
 pub(super) struct Client {
     inner: clickhouse::Client,
     address: ClickHouseAddress,
-    is_closed: AtomicBool,
+    /// The time limit of a call, unless it is a mutation.
+    timeout: Duration,
+    is_closed: Arc<AtomicBool>,
+    /// Whether the server is taken to hang. Calls then fail at once, those under way included.
+    hangs: watch::Sender<bool>,
 }
 
 impl Client {
@@ -80,13 +85,37 @@ impl Client {
         Ok(Self {
             inner,
             address: address.clone(),
-            is_closed: AtomicBool::new(false),
+            timeout: TIMEOUT,
+            is_closed: Arc::default(),
+            hangs: watch::Sender::new(false),
         })
     }
 
     pub(super) fn into_database(mut self) -> Self {
         self.inner = self.inner.with_database(&self.address.database);
         self
+    }
+
+    /// For finding out whether the server hangs. Its calls go on while this client's are given up.
+    pub(super) fn probe(&self, timeout: Duration) -> Self {
+        Self {
+            inner: self.inner.clone(),
+            address: self.address.clone(),
+            timeout,
+            is_closed: self.is_closed.clone(),
+            hangs: watch::Sender::new(false),
+        }
+    }
+
+    pub(super) fn set_hanging(&self, hangs: bool) {
+        self.hangs.send_replace(hangs);
+    }
+
+    pub(super) fn check_not_hanging(&self) -> Result<()> {
+        if *self.hangs.borrow() {
+            return Err(StoreError::Unanswered);
+        }
+        Ok(())
     }
 
     pub(super) fn statement(&self) -> Statement<'_> {
@@ -101,7 +130,7 @@ impl Client {
         if rows.is_empty() {
             return Ok(());
         }
-        self.wait(TIMEOUT, async {
+        self.wait(self.timeout, async {
             let mut insert = self.inner.insert::<T>(table).await?;
             for row in rows {
                 insert.write(row).await?;
@@ -127,13 +156,15 @@ impl Client {
         call: impl Future<Output = clickhouse::error::Result<T>>,
     ) -> Result<T> {
         self.check_open()?;
-        match RUNTIME.block_on(async { tokio::time::timeout(limit, call).await }) {
-            Ok(answer) => answer.map_err(|error| self.explain(&error)),
-            Err(_) => Err(StoreError::Remote(format!(
-                "no answer in {} s",
-                limit.as_secs()
-            ))),
-        }
+        self.check_not_hanging()?;
+        let mut hangs = self.hangs.subscribe();
+        RUNTIME.block_on(async {
+            tokio::select! {
+                answer = call => answer.map_err(|error| self.explain(&error)),
+                () = tokio::time::sleep(limit) => Err(StoreError::Unanswered),
+                _ = hangs.wait_for(|hangs| *hangs) => Err(StoreError::Unanswered),
+            }
+        })
     }
 
     fn explain(&self, error: &clickhouse::error::Error) -> StoreError {
@@ -172,7 +203,8 @@ impl Statement<'_> {
     }
 
     pub(super) fn select<T: RowOwned + RowRead>(&self, sql: &str) -> Result<Vec<T>> {
-        self.client.wait(TIMEOUT, self.query(sql).fetch_all())
+        self.client
+            .wait(self.client.timeout, self.query(sql).fetch_all())
     }
 
     /// For a query that always has one row.
@@ -194,20 +226,28 @@ impl Statement<'_> {
     ) -> Result<()> {
         let mut rows = self
             .client
-            .wait(TIMEOUT, async { self.query(sql).fetch::<T>() })?;
-        while let Some(row) = self.client.wait(TIMEOUT, rows.next())? {
+            .wait(self.client.timeout, async { self.query(sql).fetch::<T>() })?;
+        while let Some(row) = self.client.wait(self.client.timeout, rows.next())? {
             visit(row)?;
         }
         Ok(())
     }
 
     pub(super) fn execute(&self, sql: &str) -> Result<()> {
-        self.client.wait(TIMEOUT, self.query(sql).execute())
+        self.client
+            .wait(self.client.timeout, self.query(sql).execute())
     }
 
     /// Rewrites the parts that hold such rows, and waits for that.
     pub(super) fn erase(&self, table: &str, condition: &str) -> Result<()> {
         self.mutate(&format!("ALTER TABLE {table} DELETE WHERE {condition}"))
+    }
+
+    pub(super) fn drop_partition(&self, table: &str, partition: u64) -> Result<()> {
+        // By default a server refuses to drop more than 50 GB.
+        self.mutate(&format!(
+            "ALTER TABLE {table} DROP PARTITION {partition} SETTINGS max_partition_size_to_drop = 0"
+        ))
     }
 
     /// Merges a small table, which takes the rows that were replaced off the disk.

@@ -17,6 +17,7 @@ mod address;
 mod block_table;
 mod catalogue;
 mod client;
+mod days;
 mod filter;
 mod labels;
 mod news;

@@ -4,8 +4,8 @@
 //! at least one therefore sees the other's claim, which is all that a lock needs. A node is alive
 //! for [`LEASE`] after its last beat, by the server's clock, and its claims end with it.
 //!
-//! Invariant: a node that may have been taken for dead finds that out before it next commits or
-//! sweeps. Only a write that is itself held up for longer than half a lease escapes that.
+//! Invariant: a node that may have been taken for dead finds that out before it makes a commit
+//! count, and before each step of a sweep.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Weak};
@@ -36,6 +36,8 @@ const ANALYSER: &str = "analyser";
 
 pub(super) struct Nodes {
     client: Arc<Client>,
+    /// For the beats, which also tell whether the server hangs.
+    probe: Client,
     /// The time at which this node joined, with its last digits random.
     pub(super) id: u64,
     /// The number of beats. Held during each, so that they are written in order.
@@ -95,6 +97,7 @@ impl Nodes {
     pub(super) fn join(client: Arc<Client>) -> Result<Arc<Self>> {
         const RANDOM_BITS: u64 = (1 << 20) - 1;
         let nodes = Arc::new(Self {
+            probe: client.probe(LEASE),
             client,
             id: (now_ns() & !RANDOM_BITS) | fastrand::u64(..=RANDOM_BITS),
             beats: Mutex::default(),
@@ -139,7 +142,7 @@ impl Nodes {
             return Err(failure.clone());
         }
         if state.beat_at.elapsed() > LEASE {
-            return Err(StoreError::Remote("it does not answer".to_owned()));
+            return Err(StoreError::Unanswered);
         }
         Ok(())
     }
@@ -158,6 +161,12 @@ impl Nodes {
             }
         }
         Ok(conditions.join(" AND "))
+    }
+
+    /// The time, or that of the latest sweep if another node's clock is ahead. The next sweep's
+    /// number is not below it.
+    pub(super) fn now_ns(&self) -> u64 {
+        now_ns().max(self.state.lock().epoch.sweep)
     }
 
     pub(super) fn is_oldest(&self) -> bool {
@@ -266,6 +275,17 @@ impl Nodes {
         claiming.map(|node| node.node).collect()
     }
 
+    /// Fails if this node may have been taken for dead since it had had this many lapses.
+    fn check_no_lapse_since(&self, lapses: u64) -> Result<()> {
+        self.renew()?;
+        if self.state.lock().epoch.lapses != lapses {
+            return Err(StoreError::Remote(
+                "this node was out of touch for too long to go on".to_owned(),
+            ));
+        }
+        Ok(())
+    }
+
     fn renew(&self) -> Result<()> {
         if self.state.lock().beat_at.elapsed() < TRUSTED {
             return Ok(());
@@ -273,10 +293,19 @@ impl Nodes {
         self.beat()
     }
 
+    /// Fails at once while the server hangs, so that callers do not queue for a time limit each.
     fn beat(&self) -> Result<()> {
+        self.client.check_not_hanging()?;
         let mut beats = self.beats.lock();
-        let result = self.beat_until_slot_is_own(&mut beats);
+        self.client.check_not_hanging()?;
+        self.beat_and_note_failure(&mut beats)
+    }
+
+    fn beat_and_note_failure(&self, beats: &mut u64) -> Result<()> {
+        let result = self.beat_until_slot_is_own(beats);
         self.state.lock().failure = result.clone().err();
+        self.client
+            .set_hanging(matches!(result, Err(StoreError::Unanswered)));
         result
     }
 
@@ -286,8 +315,8 @@ impl Nodes {
             *beats += 1;
             let own = self.own_beat(*beats);
             let slot = own.slot;
-            self.client.insert("nodes", &[own])?;
-            let rows: Vec<(Beat, bool)> = self.client.statement().select(&format!(
+            self.probe.insert("nodes", &[own])?;
+            let rows: Vec<(Beat, bool)> = self.probe.statement().select(&format!(
                 "SELECT node, beat, slot, roles, latest_sweep, heeded_sweep, has_left,
                         toBool(at > now64(3) - INTERVAL {} SECOND)
                  FROM nodes FINAL ORDER BY node",
@@ -339,7 +368,7 @@ fn keep_beating(nodes: &Weak<Nodes>) {
         let Some(nodes) = nodes.upgrade() else {
             return;
         };
-        let result = nodes.beat();
+        let result = nodes.beat_and_note_failure(&mut nodes.beats.lock());
         match &result {
             Err(StoreError::Closed) => return,
             Err(error) if !is_away => {
@@ -363,13 +392,7 @@ pub(super) struct Held<'a> {
 impl Held<'_> {
     /// Fails if another node may have taken the lock meanwhile.
     pub(super) fn check(&self) -> Result<()> {
-        self.nodes.renew()?;
-        if self.nodes.state.lock().epoch.lapses != self.lapses {
-            return Err(StoreError::Remote(
-                "it was away for too long to keep a lock".to_owned(),
-            ));
-        }
-        Ok(())
+        self.nodes.check_no_lapse_since(self.lapses)
     }
 }
 
@@ -385,6 +408,13 @@ pub(super) struct Committing<'a> {
     nodes: &'a Nodes,
     pub(super) slot: u64,
     pub(super) epoch: Epoch,
+}
+
+impl Committing<'_> {
+    /// Fails if a sweep may have gone ahead without waiting for this commit.
+    pub(super) fn check(&self) -> Result<()> {
+        self.nodes.check_no_lapse_since(self.epoch.lapses)
+    }
 }
 
 impl Drop for Committing<'_> {

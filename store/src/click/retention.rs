@@ -8,7 +8,8 @@ use super::labels::{self, PINNED};
 use super::nodes::Lock;
 use super::placements::{self, StreamId};
 use super::shared::Shared;
-use super::{outbox, runs};
+use super::{days, outbox, runs};
+use crate::clock::now_ns;
 use crate::contract::Pins;
 use crate::error::Result;
 use crate::size_limit::{TRACE_OVERHEAD_BYTES, share_to_free};
@@ -20,7 +21,7 @@ const MAX_EXPIRED: usize = 500_000;
 /// Senders may begin new streams for as long as they like, so deleting cannot wait for the last.
 const MAX_PASSES: usize = 4;
 
-const NOT_DELETED: &str = "key NOT IN (SELECT key FROM deleted)";
+pub(super) const NOT_DELETED: &str = "key NOT IN (SELECT key FROM deleted)";
 
 pub(super) fn size_bytes(client: &Client) -> Result<u64> {
     client.statement().select_one(
@@ -36,6 +37,7 @@ pub(super) fn has_deleted(client: &Client) -> Result<bool> {
 }
 
 pub(super) fn expired(client: &Client, before_ns: u64, max_bytes: u64) -> Result<Vec<TraceId>> {
+    let before_ns = days::in_whole_days(before_ns, now_ns());
     let share = share_to_free(size_bytes(client)?, max_bytes);
     // What another node has just deleted still takes space, and must not be made up for again.
     if share == 0.0 || has_deleted(client)? {

@@ -1,5 +1,6 @@
 -- What was sent: see `blocks`. A sweep writes what is left of a block as a later edition, and then
--- erases the earlier. Either serves a reader. A day's partition bounds what erasing rewrites.
+-- erases the earlier. Either serves a reader. First editions are partitioned by day, and later ones
+-- are kept apart from them, so that a day can be dropped whole: see `days`.
 CREATE TABLE blocks (
     number UInt64 CODEC(Delta, ZSTD),
     edition UInt64,
@@ -9,7 +10,7 @@ CREATE TABLE blocks (
     filter String CODEC(NONE),
     body String CODEC(NONE)
 ) ENGINE = MergeTree()
-PARTITION BY intDiv(number, 86400000000000)
+PARTITION BY if(edition = 0, intDiv(number, 86400000000000), 0)
 ORDER BY number
 SETTINGS index_granularity = 64, index_granularity_bytes = 262144;
 
@@ -89,7 +90,7 @@ CREATE TABLE runs (
     INDEX by_parent parent TYPE bloom_filter GRANULARITY 1,
     INDEX by_conversation conversations TYPE bloom_filter GRANULARITY 1
 ) ENGINE = ReplacingMergeTree(revision)
-PARTITION BY intDiv(key, 7 * 86400000000000)
+PARTITION BY intDiv(key, 86400000000000)
 ORDER BY key
 SETTINGS index_granularity = 1024, index_granularity_bytes = 1048576;
 

@@ -14,13 +14,13 @@ use super::client::{Client, read_id};
 use super::nodes::{Held, Lock};
 use super::placements::{self, StreamId};
 use super::shared::Shared;
-use super::{block_table, outbox, retention};
+use super::{block_table, days, outbox, retention};
 use crate::blocks::{Entry, PieceAddress, blocks_of};
 use crate::error::Result;
 
 /// The deleted streams' pieces are in memory at once.
 const STREAMS_PER_ROUND: usize = 100_000;
-const BLOCKS_PER_INSERT: usize = 512;
+
 /// An insert of placements that was given up on may still arrive, but not after this long.
 const ABANDONED_AFTER_NS: u64 = 600 * 1_000_000_000;
 
@@ -28,6 +28,7 @@ type Pieces = HashSet<PieceAddress>;
 
 pub(super) fn sweep(shared: &Shared) -> Result<()> {
     let held = shared.nodes.lock(Lock::Sweep)?;
+    days::drop_deleted(shared, &held)?;
     loop {
         let streams = placements::deleted(&shared.client, STREAMS_PER_ROUND)?;
         if !streams.is_empty() {
@@ -127,16 +128,10 @@ impl<'a> Round<'a> {
     }
 
     fn rewrite(&self, numbers: &[u64], unused: &Pieces) -> Result<()> {
-        for group in numbers.chunks(BLOCKS_PER_INSERT) {
-            let mut remains = Vec::new();
-            block_table::for_each(self.client, group, |block| {
-                remains
-                    .extend(block.without(|entry| self.is_deleted(block.number(), entry), unused));
-                Ok(())
-            })?;
-            self.held.check()?;
-            block_table::insert(self.client, &remains, self.edition)?;
-        }
+        block_table::reissue(self.client, self.held, numbers, self.edition, |block| {
+            let is_deleted = |entry: &Entry| self.is_deleted(block.number(), entry);
+            block.without(is_deleted, |piece| unused.contains(piece))
+        })?;
         self.held.check()?;
         block_table::erase_before(self.client, numbers, self.edition)
     }

@@ -102,6 +102,8 @@ impl Writer {
         self.last_number = blocks.last().map_or(self.last_number, Block::number);
 
         block_table::insert(&shared.client, &blocks, FIRST_EDITION)?;
+        // An earlier sweep may have erased pieces that the blocks name. A later one sees the blocks.
+        committing.check()?;
         for block in &blocks {
             shared.cache.add(block.clone());
         }

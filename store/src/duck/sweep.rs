@@ -12,7 +12,7 @@ use foldhash::HashSet;
 use super::block_table;
 use super::shared::Shared;
 use super::sql::{execute, in_transaction, key_in, select};
-use crate::blocks::{PieceAddress, blocks_of};
+use crate::blocks::{Entry, PieceAddress, blocks_of};
 use crate::error::Result;
 
 /// The deleted traces' pieces are in memory at once.
@@ -117,7 +117,8 @@ fn rewrite(
     let mut replacements = Vec::new();
     shared.read(|connection| {
         block_table::for_each(connection, numbers, |block| {
-            if let Some(rest) = block.without(|entry| deleted.contains(&entry.key), unused) {
+            let is_deleted = |entry: &Entry| deleted.contains(&entry.key);
+            if let Some(rest) = block.without(is_deleted, |piece| unused.contains(piece)) {
                 replacements.push(rest.stored()?);
             }
             Ok(())

@@ -394,3 +394,64 @@ fn a_database_of_a_later_version_or_another_program_is_refused() {
     database.sql("DROP TABLE {db}.backtrail_format");
     assert!(matches!(open(), Err(StoreError::Unsuitable { .. })));
 }
+
+/// Has a node whose clock is this far ahead begin a sweep. Later blocks are numbered from then on.
+fn let_days_pass(database: &Database, days: u64) {
+    database.sql(&format!(
+        "INSERT INTO {{db}}.nodes (node, has_left, latest_sweep)
+         SELECT {days}, true, toUnixTimestamp64Nano(now64(9) + INTERVAL {days} DAY)"
+    ));
+}
+
+#[test]
+fn an_expired_days_partition_is_dropped_but_for_what_pinned_and_later_runs_need() {
+    let database = Database::new();
+    let first = database.node();
+    let [oldest, shared, own, pinned] = [1, 2, 3, 4].map(|seed| noise(seed, 300));
+    add_run_with_content(
+        &first,
+        "expires first",
+        &messages(&[&oldest, &shared, &own]),
+    );
+    add_run_with_content(&first, "pinned", &messages(&[&pinned]));
+    add_run_with_content(&first, "long", &messages(&[&shared]));
+    add_run_with_content(&first, "expires next", &messages(&[&oldest]));
+    for number in 0..8 {
+        add_run(&first, &format!("filler {number}"));
+    }
+    first.pin(id("pinned"), true).unwrap();
+    let midnight_ns = first.version() + 1;
+
+    let_days_pass(&database, 2);
+    let second = database.node();
+    for (name, text) in [("long", &shared), ("expires next", &oldest)] {
+        let later_span = span(name, 5).with("said", messages(&[text, "and more"]));
+        append(&second, trace(name, vec![later_span]));
+    }
+    let before = ["pinned", "long"].map(|name| second.trace(id(name)).unwrap());
+    let first_editions = || {
+        let sql = "SELECT uniqExact(_partition_id) FROM {db}.blocks WHERE edition = 0";
+        database.sql(sql)
+    };
+
+    let expired = second.expired(midnight_ns, u64::MAX).unwrap();
+    assert_eq!(second.delete_unpinned(&expired).unwrap().len(), 9);
+    assert!(is_stored(&database, &own));
+    second.compact().unwrap();
+    assert_eq!(first_editions(), b"1\n");
+    assert!(!is_stored(&database, &own) && is_stored(&database, &oldest));
+
+    // The next day's partition goes too, and with it a piece that was kept of the first.
+    second.delete(&[id("expires next")]).unwrap();
+    let_days_pass(&database, 4);
+    let third = database.node();
+    third.compact().unwrap();
+    assert_eq!(first_editions(), b"0\n");
+    assert!(!is_stored(&database, &oldest));
+
+    let newcomer = database.node();
+    let after = ["pinned", "long"].map(|name| newcomer.trace(id(name)).unwrap());
+    assert_eq!(after, before);
+    assert_eq!(search(&newcomer, &pinned), ["pinned"]);
+    assert!(!newcomer.has_deleted().unwrap());
+}
