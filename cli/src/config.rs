@@ -11,6 +11,7 @@ use backtrail_service::{
 use serde::Deserialize;
 
 use crate::error::{Error, Result};
+
 use crate::process::variable;
 
 #[derive(Default, Deserialize)]
@@ -22,9 +23,9 @@ pub(crate) struct ConfigFile {
     redaction: Redaction,
     retention: Retention,
     sql: SqlLimits,
-    prices: BTreeMap<String, Price>,
-    turn_caps: BTreeMap<String, usize>,
-    detectors: Thresholds,
+    prices: Option<BTreeMap<String, Price>>,
+    turn_caps: Option<BTreeMap<String, usize>>,
+    detectors: Option<Thresholds>,
 }
 
 impl ConfigFile {
@@ -66,7 +67,9 @@ impl ConfigFile {
                 return out_of_range(key, "1 or more");
             }
         }
-        if !(0.0..=1.0).contains(&self.detectors.near_cap_share) {
+        if let Some(detectors) = &self.detectors
+            && !(0.0..=1.0).contains(&detectors.near_cap_share)
+        {
             return out_of_range("detectors.near_cap_share", "a share between 0 and 1");
         }
         if let Some(days) = self.retention.journal_days
@@ -77,7 +80,7 @@ impl ConfigFile {
                 "days above 0, or none to keep journals",
             );
         }
-        for (model, price) in &self.prices {
+        for (model, price) in self.prices.iter().flatten() {
             if !price.is_valid() {
                 return out_of_range(&format!("prices.{model}"), "amounts of 0 or more");
             }
@@ -98,13 +101,16 @@ impl ConfigFile {
 
     /// What every command needs, and what only a server does.
     pub(crate) fn split(self) -> (Config, ServerConfig) {
+        let is_analysis_given =
+            self.prices.is_some() || self.turn_caps.is_some() || self.detectors.is_some();
         let mut analysis = Settings::default();
-        analysis.prices = self.prices;
-        analysis.turn_caps = self.turn_caps;
-        analysis.detectors = self.detectors;
+        analysis.prices = self.prices.unwrap_or_default();
+        analysis.turn_caps = self.turn_caps.unwrap_or_default();
+        analysis.detectors = self.detectors.unwrap_or_default();
 
         let config = Config {
             analysis,
+            is_analysis_given,
             gateway: self.gateway,
             limits: self.limits,
             redaction: self.redaction,

@@ -13,6 +13,7 @@ mod process;
 
 use std::process::ExitCode;
 
+use backtrail_service::describe::without_logins;
 use clap::{CommandFactory, Parser};
 use clap_complete::Shell;
 
@@ -29,15 +30,27 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 fn main() -> ExitCode {
     backtrail_service::replay::supervise_if_asked();
 
-    let exit = match run(Arguments::parse()) {
+    let exit = match Arguments::try_parse().map_or_else(refuse, run) {
         Ok(exit) => exit,
         Err(Error::ReaderLeft) => Exit::Done,
-        Err(Error::Failed(error)) => {
+        Err(Error::Failed(mut error)) => {
+            error.cause = without_logins(&error.cause);
             output::tell(format!("error: {error}"));
             Exit::CouldNot
         }
     };
     ExitCode::from(exit.status())
+}
+
+/// A usage error quotes the argument, which may be an address with a password in it.
+fn refuse(error: clap::Error) -> Result<Exit> {
+    let message = error.to_string();
+    let discreet = without_logins(&message);
+    if !error.use_stderr() || discreet == message {
+        error.exit();
+    }
+    output::tell(discreet.trim_end());
+    Ok(Exit::CouldNot)
 }
 
 fn run(Arguments { place, command }: Arguments) -> Result<Exit> {

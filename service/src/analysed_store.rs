@@ -17,6 +17,7 @@ use crate::error::Error;
 use crate::gateway::Counters;
 use crate::metrics::{Commit, Metrics};
 use crate::recordings::RecordingCache;
+use crate::shared_settings::{self, CurrentSettings};
 
 /// How long ingestion gives way to reads that wait for analysis.
 const MAX_YIELD_TO_READS: Duration = Duration::from_millis(100);
@@ -27,7 +28,7 @@ const MAX_POSTS_COUNTED: usize = 10_000;
 
 pub struct AnalysedStore {
     store: Arc<dyn Store>,
-    settings: Settings,
+    settings: CurrentSettings,
     redactor: Redactor,
     analyser: Mutex<Analyser>,
     /// How many reads wait for analysis. Ingestion yields to them, or a flood would starve them.
@@ -67,7 +68,7 @@ impl AnalysedStore {
 
         Ok(Arc::new(Self {
             store,
-            settings: options.settings,
+            settings: CurrentSettings::new(options.settings),
             redactor: options.redactor,
             analyser: Mutex::new(analyser),
             waiting_reads: Mutex::new(0),
@@ -164,8 +165,22 @@ impl AnalysedStore {
         &*self.store
     }
 
-    pub(crate) fn settings(&self) -> &Settings {
+    pub(crate) fn settings(&self) -> &CurrentSettings {
         &self.settings
+    }
+
+    /// Takes up any settings that another node has published. The runs are then outdated.
+    pub(crate) fn follow_shared_settings(&self) -> Result<()> {
+        let shared = shared_settings::load(&*self.store)?;
+        if shared.fingerprint() == self.settings.get().fingerprint() {
+            return Ok(());
+        }
+
+        tracing::info!("another node has changed the prices, turn caps or detectors");
+        self.analyser.lock().use_settings(shared.clone());
+        self.settings.set(shared);
+        self.recordings.clear();
+        Ok(())
     }
 
     pub(crate) fn redactor(&self) -> &Redactor {
@@ -178,7 +193,8 @@ impl AnalysedStore {
 
     /// A run with its steps and spans.
     pub fn recording(&self, id: TraceId) -> Result<Option<Arc<Recording>>> {
-        self.recordings.get(self.settled(), id, &self.settings)
+        self.recordings
+            .get(self.settled(), id, &self.settings.get())
     }
 
     /// Tells of the runs whose summaries have just changed.

@@ -91,6 +91,13 @@ impl Analyser {
         })
     }
 
+    pub(crate) fn use_settings(&mut self, settings: Settings) {
+        self.fingerprint = settings.fingerprint();
+        self.settings = settings;
+        // What has been read of unfinished runs was judged by the old ones.
+        self.open_runs = OpenRuns::default();
+    }
+
     /// Analyses everything that was stored up to this version.
     pub(crate) fn catch_up(&mut self, version: u64) -> Result<()> {
         // No version here tells of what other nodes have acknowledged.

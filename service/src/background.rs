@@ -19,6 +19,7 @@ const ROUND: Duration = Duration::from_millis(100);
 /// Even when analysis is behind, others get this long to take the analyser's lock.
 const MIN_REST: Duration = Duration::from_millis(5);
 const ROUNDS_PER_OUTDATED_CHECK: u64 = 6;
+const SETTINGS_INTERVAL: Duration = Duration::from_secs(2);
 const REST_AFTER_FAILURE: Duration = Duration::from_secs(2);
 const JOURNAL_SWEEP_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -32,6 +33,11 @@ impl Service {
         let store = Arc::downgrade(&self.runs);
         let schedule = RetentionSchedule::new(retention, self.harness.clone());
         thread::spawn(move || keep_up_until_closed(&store, schedule));
+
+        if self.runs.store().peers().is_some() {
+            let store = Arc::downgrade(&self.runs);
+            thread::spawn(move || follow_settings_until_closed(&store));
+        }
 
         // A command that could not reach the store has left its spans in its journal.
         let harness = self.harness.clone();
@@ -47,6 +53,12 @@ impl Service {
 fn keep_up_until_closed(store: &Weak<AnalysedStore>, mut schedule: RetentionSchedule) {
     while run_once(store, |store| schedule.apply_if_due(store)).is_continue() {
         thread::sleep(ROUND);
+    }
+}
+
+fn follow_settings_until_closed(store: &Weak<AnalysedStore>) {
+    while run_once(store, AnalysedStore::follow_shared_settings).is_continue() {
+        thread::sleep(SETTINGS_INTERVAL);
     }
 }
 

@@ -10,6 +10,8 @@ use crate::gateway::GatewayConfig;
 #[derive(Clone, Default)]
 pub struct Config {
     pub analysis: Settings,
+    /// Whether the user wrote any of `analysis`. If not, a node takes it from the shared store.
+    pub is_analysis_given: bool,
     pub gateway: GatewayConfig,
     pub limits: Limits,
     pub redaction: Redaction,

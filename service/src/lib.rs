@@ -47,6 +47,7 @@ pub mod replay;
 mod retention;
 pub mod run_name;
 mod service;
+mod shared_settings;
 mod sql;
 pub mod suite;
 pub mod versions;

@@ -3,6 +3,7 @@
 use backtrail_store::{ClickHouseAddress, ClickHouseStore, CopyProgress, Write, copy_store};
 
 use crate::error::{Error, Result};
+use crate::shared_settings;
 use crate::workspace::{Findings, STORE_FILE, Workspace};
 
 pub struct Migration {
@@ -31,6 +32,10 @@ impl Workspace {
         } else {
             Salts::Different
         };
+
+        if self.config.is_analysis_given {
+            shared_settings::propose(&target, &self.config.analysis)?;
+        }
 
         let source = self.open(Findings::Kept)?;
         source.runs.analyse_all()?;

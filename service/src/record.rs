@@ -18,6 +18,7 @@ use crate::error::{Error, Result};
 use crate::gateway::{Caps, Counters, Forwarder, RunName, new_span};
 use crate::live_program;
 use crate::replay::ProgramEnd;
+use crate::shared_settings::CurrentSettings;
 use crate::workspace::Workspace;
 
 /// The store is taken for a moment this often, so that other commands can use it meanwhile.
@@ -71,7 +72,7 @@ impl Workspace {
         let forwarder = Forwarder::new(
             upstreams,
             &config,
-            &self.config.analysis,
+            CurrentSettings::new(self.config.analysis.clone()),
             inbox.clone(),
             counters.clone(),
         );

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use backtrail_analysis::RunReader;
+use backtrail_analysis::{RunReader, Settings};
 use backtrail_domain::RunQuery;
 use backtrail_store::{Answer, Tables};
 
@@ -41,7 +41,7 @@ impl Service {
     }
 
     fn tables(&self, scope: &RunQuery) -> Result<Tables> {
-        let settings = self.runs.settings().clone();
+        let settings = Settings::clone(&self.runs.settings().get());
         let find_steps = move |trace| RunReader::new(trace).steps(&settings);
         Ok(Tables::new(self.runs.settled_to_keep(), scope, find_steps)?)
     }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use backtrail_analysis::Settings;
 use backtrail_collector::Redactor;
 use backtrail_harness_lite::Harness;
 use backtrail_store::{
@@ -22,6 +23,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::files::{create_private_folder, open_private_file};
 use crate::run_name::{self, RunUrl};
 use crate::service::Service;
+use crate::shared_settings;
 
 pub const CONFIG_FILE: &str = "config.toml";
 pub(crate) const STORE_FILE: &str = "backtrail.duckdb";
@@ -155,7 +157,12 @@ impl Workspace {
         }
         let store = ClickHouseStore::open(address)?;
         let redactor = self.redactor_with(&self.shared_salt(&store)?)?;
-        self.service_with(Arc::new(store), redactor, findings)
+        if self.config.is_analysis_given {
+            shared_settings::publish(&store, &self.config.analysis)?;
+            tracing::info!("every node now has this node's prices, turn caps and detectors");
+        }
+        let settings = shared_settings::load(&store)?;
+        self.service_with(Arc::new(store), settings, redactor, findings)
     }
 
     fn held_by(&self, server: &Announcement) -> Error {
@@ -167,17 +174,19 @@ impl Workspace {
     }
 
     fn service_over(&self, store: DuckStore, findings: Findings) -> Result<Service> {
-        self.service_with(Arc::new(store), self.redactor()?, findings)
+        let settings = self.config.analysis.clone();
+        self.service_with(Arc::new(store), settings, self.redactor()?, findings)
     }
 
     fn service_with(
         &self,
         store: Arc<dyn Store>,
+        settings: Settings,
         redactor: Redactor,
         findings: Findings,
     ) -> Result<Service> {
         let options = Options {
-            settings: self.config.analysis.clone(),
+            settings,
             redactor,
             has_webhook: findings == Findings::Posted,
         };

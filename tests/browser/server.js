@@ -9,9 +9,31 @@ import { createInterface } from "node:readline";
 
 export const BINARY = process.env.BACKTRAIL_BIN ?? "target/debug/backtrail";
 
+/** With this set, `serve` keeps its runs in ClickHouse. `demo` has no such choice. */
+const IS_ON_CLICKHOUSE = process.env.BACKTRAIL_TEST_STORE === "clickhouse";
+
+async function startClickHouse(folder) {
+  const child = spawn(".venvs/clickhouse/bin/python", [
+    "tests/clickhouse/serve.py",
+    folder,
+  ]);
+  const [port] = await once(createInterface(child.stdout), "line");
+  return { child, url: `http://127.0.0.1:${port}` };
+}
+
+async function stop(child) {
+  child.kill();
+  await once(child, "exit");
+}
+
 /** Starts `backtrail serve` or `backtrail demo` on free ports, with a new data folder. */
 export async function startServer(command, ...flags) {
   const dataFolder = mkdtempSync(join(tmpdir(), "backtrail-browser-"));
+  let clickhouse;
+  if (IS_ON_CLICKHOUSE && command === "serve") {
+    clickhouse = await startClickHouse(join(dataFolder, "clickhouse"));
+    flags.push(`--clickhouse=${clickhouse.url}`);
+  }
   const child = spawn(
     BINARY,
     [command, "--port=0", "--grpc-port=0", `--data=${dataFolder}`, ...flags],
@@ -40,8 +62,10 @@ export async function startServer(command, ...flags) {
     },
 
     async stop() {
-      child.kill();
-      await once(child, "exit");
+      await stop(child);
+      if (clickhouse) {
+        await stop(clickhouse.child);
+      }
       rmSync(dataFolder, { recursive: true });
     },
   };

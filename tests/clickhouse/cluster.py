@@ -1,18 +1,19 @@
-"""ClickHouse, nodes in front of it, and an address for their posts. All are on loopback."""
+"""Nodes in front of ClickHouse, and an address for their posts. All are on loopback."""
 
+import contextlib
 import json
+import socket
+import socketserver
 import subprocess
 import threading
 import urllib.error
 import urllib.request
+from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from support import BINARY, CORPUS, ROOT, Workspace
-
-WITHOUT_PROXY = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-PATIENCE_SECONDS = 120
+from support import BINARY, CORPUS, Workspace
+from support.clickhouse import PATIENCE_SECONDS, WITHOUT_PROXY, Engine
 
 
 class Batch(NamedTuple):
@@ -39,7 +40,7 @@ def trace_id(number: int) -> str:
     return f"{number + 1:032x}"
 
 
-def span_batch(number: int, span: int, **fields: Any) -> Batch:
+def span_batch(number: int, span: int, extra: dict[str, str] | None = None, **fields: Any) -> Batch:
     """One span of a made-up run. Span 0 is its root, and the others are calls of tools."""
     attributes = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "made-up"}
     if span:
@@ -49,6 +50,7 @@ def span_batch(number: int, span: int, **fields: Any) -> Batch:
             "gen_ai.tool.name": f"tool_{span}",
             "gen_ai.tool.call.result": f"result {span} of run {number}, " * 20,
         }
+    attributes |= extra or {}
     fields |= {
         "traceId": trace_id(number),
         "spanId": f"{span + 1:016x}",
@@ -76,31 +78,47 @@ def crash_batch(number: int) -> Batch:
     return span_batch(number, 0, status={"code": 2, "message": "KeyError"}, events=events)
 
 
-class Engine:
-    """`serve.py`. Started again, it has the same data and the same port."""
+def model_call_batch(number: int) -> Batch:
+    """A whole run, which gives a million tokens to a model that no list has a price for."""
+    call = {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.request.model": "home-made",
+        "gen_ai.usage.input_tokens": "1000000",
+        "gen_ai.usage.output_tokens": "0",
+    }
+    return span_batch(number, 0, call)
 
-    def __init__(self, installation: Path, folder: Path, *flags: str) -> None:
-        script = ROOT / "tests/clickhouse/serve.py"
-        self._command = [str(installation / "bin/python"), str(script), str(folder), *flags]
-        self.port = 0
-        self.start()
-        self.url = f"http://127.0.0.1:{self.port}"
 
-    def start(self) -> None:
-        self._process = subprocess.Popen(
-            [*self._command, f"--port={self.port}"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-        )
-        assert self._process.stdout
-        self.port = int(self._process.stdout.readline())
+class Relay:
+    """Passes requests on to ClickHouse, and shows each to `before_request` first."""
 
-    def sql(self, query: str) -> str:
-        with WITHOUT_PROXY.open(self.url, query.encode(), PATIENCE_SECONDS) as response:
-            return str(response.read().decode().strip())
+    def __init__(self, engine: Engine) -> None:
+        self.before_request: Callable[[bytes], None] = lambda request: None
+        relay = self
 
-    def kill(self) -> None:
-        if self._process.returncode is None:
-            self._process.kill()
-            self._process.communicate()
+        class Handler(socketserver.BaseRequestHandler):
+            def handle(self) -> None:
+                with socket.create_connection(("127.0.0.1", engine.port)) as upstream:
+                    answers = (upstream, self.request, lambda answer: None)
+                    threading.Thread(target=pass_on, args=answers, daemon=True).start()
+                    pass_on(self.request, upstream, lambda sent: relay.before_request(sent))
+
+        self._server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler)
+        self._server.daemon_threads = True
+        self.url = f"http://127.0.0.1:{self._server.server_address[1]}"
+        threading.Thread(target=self._server.serve_forever, daemon=True).start()
+
+    def close(self) -> None:
+        self._server.shutdown()
+        self._server.server_close()
+
+
+def pass_on(source: socket.socket, target: socket.socket, watch: Callable[[bytes], None]) -> None:
+    with contextlib.suppress(OSError):
+        while data := source.recv(1 << 16):
+            watch(data)
+            target.sendall(data)
+        target.shutdown(socket.SHUT_WR)
 
 
 class Node:

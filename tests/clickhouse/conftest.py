@@ -11,8 +11,9 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 import pytest
 
-from cluster import WITHOUT_PROXY, Engine, Inbox, Node
+from cluster import Inbox, Node
 from support import Workspace
+from support.clickhouse import WITHOUT_PROXY, Engine
 
 
 @pytest.fixture

@@ -7,12 +7,13 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 from cluster import (
     Batch,
-    Engine,
     Inbox,
     Node,
+    Relay,
     corpus_batches,
     crash_batch,
     in_other_run,
@@ -20,6 +21,7 @@ from cluster import (
     trace_id,
 )
 from support import eventually
+from support.clickhouse import Engine
 
 SENDERS = 4
 SPANS_PER_RUN = 6
@@ -157,3 +159,60 @@ def test_a_node_that_slept_through_a_sweep_refers_to_no_erased_text(
     assert eventually(lambda: sleeper.send(in_other_run(batch, 0, 1)) == 200)
     [record] = sweeper.records(trace_id(1))
     assert "result 1 of run 0" in record
+
+
+def test_a_commit_that_was_held_up_across_a_sweep_is_refused_and_can_be_sent_again(
+    start_engine: Callable[..., Engine], start_node: Callable[..., Node]
+) -> None:
+    engine = start_engine()
+    sweeper = start_node("sweeper", f"--clickhouse={engine.url}")
+    is_asleep, is_swept = threading.Event(), threading.Event()
+
+    with closing(Relay(engine)) as relay, ThreadPoolExecutor() as pool:
+        sleeper = start_node("sleeper", f"--clickhouse={relay.url}")
+        batch = span_batch(0, 1)
+        assert sleeper.send(batch) == 200
+        assert list(sweeper.runs()) == [trace_id(0)]
+
+        def hold_up_blocks(request: bytes) -> None:
+            if b"query=INSERT" in request and b"blocks" in request and not is_asleep.is_set():
+                sleeper.signal(signal.SIGSTOP)
+                is_asleep.set()
+                is_swept.wait(120)
+
+        # This commit names the first run's text, and does not store it again.
+        relay.before_request = hold_up_blocks
+        same_text = in_other_run(batch, 0, 1)
+        status = pool.submit(sleeper.send, same_text)
+        assert is_asleep.wait(60)
+        sweeper.open(f"/api/runs/{trace_id(0)}", "DELETE").close()
+        assert eventually(lambda: engine.sql("SELECT count() FROM backtrail.blocks") == "0", 90)
+        is_swept.set()
+        sleeper.signal(signal.SIGCONT)
+
+        assert status.result() == 503
+        assert eventually(lambda: sleeper.send(same_text) == 200, 60)
+
+    [record] = sweeper.records(trace_id(1))
+    assert "result 1 of run 0" in record
+    assert list(sweeper.runs()) == [trace_id(1)]
+    assert len(sweeper.json("/api/runs?all=true&q=result+1")["runs"]) == 1
+
+
+def test_requests_under_way_are_given_up_when_clickhouse_hangs(
+    start_engine: Callable[..., Engine], start_node: Callable[..., Node]
+) -> None:
+    engine = start_engine()
+    node = start_node("node", f"--clickhouse={engine.url}")
+
+    engine.signal(signal.SIGSTOP)
+    with ThreadPoolExecutor() as pool:
+        reads = [pool.submit(node.status_of, path) for path in ("/api/runs", "/", "/problems")]
+        writes = [pool.submit(node.send, span_batch(0, span)) for span in range(3)]
+        assert [request.result() for request in reads + writes] == [503] * 6
+    assert node.status_of("/healthz") == 503
+
+    engine.signal(signal.SIGCONT)
+    for span in range(3):
+        assert eventually(lambda span=span: node.send(span_batch(0, span)) == 200, 60)
+    assert node.runs()[trace_id(0)]["span_count"] == 3

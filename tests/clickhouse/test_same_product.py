@@ -10,16 +10,17 @@ import pyarrow.parquet
 import pytest
 
 from cluster import (
-    Engine,
     Inbox,
     Node,
     corpus_batches,
     crash_batch,
     in_other_run,
+    model_call_batch,
     span_batch,
     trace_id,
 )
 from support import Workspace, eventually
+from support.clickhouse import Engine
 
 StartNode = Callable[..., Node]
 
@@ -159,6 +160,32 @@ def test_two_nodes_post_each_finding_and_problem_once(
     assert len(inbox.posts) == 11
 
 
+def test_nodes_go_by_the_prices_of_the_last_one_that_started_with_any(
+    workspace: Workspace, database: str, start_node: StartNode
+) -> None:
+    def start_with(name: str, config: str) -> Node:
+        file = workspace.folder / f"{name}.toml"
+        file.write_text(config)
+        return start_node(name, f"--clickhouse={database}", f"--config={file}")
+
+    def costs(node: Node) -> set[float | None]:
+        return {run["cost_usd"] for run in node.runs().values()}
+
+    earlier = start_with("earlier", "")
+    for number in range(10):
+        assert earlier.send(model_call_batch(number)) == 200
+    assert costs(earlier) == {None}
+
+    start_with("priced", "[prices]\nhome-made = { input = 2, output = 0 }").kill()
+    assert eventually(lambda: costs(earlier) == {2.0}, 60)
+    later = start_with("later", "[limits]\nbody_mb = 8")
+    assert later.send(model_call_batch(10)) == 200
+    assert costs(later) == {2.0}
+
+    start_with("unpriced", "[prices]")
+    assert eventually(lambda: costs(later) == {None}, 60)
+
+
 def test_a_harness_run_on_one_node_replays_from_the_other(
     workspace: Workspace, nodes: list[Node]
 ) -> None:
@@ -237,3 +264,18 @@ def test_tls_is_verified_and_credentials_are_never_shown(
     help_text = workspace.backtrail("serve", "--help").stdout
     shown = untrusted + refused + help_text + "".join(node.greeting) + node.log.read_text()
     assert "annika" not in shown and "sesame" not in shown
+
+
+def test_a_size_limit_deletes_the_oldest_runs_and_spares_a_pin(
+    workspace: Workspace, database: str, nodes: list[Node], start_node: StartNode
+) -> None:
+    rng = random.Random(1)
+    for number in range(20):
+        noise = {"noise": rng.randbytes(100_000).hex()}
+        assert nodes[number % 2].send(span_batch(number, 0, noise)) == 200
+    workspace.backtrail("pin", trace_id(1), f"--url={nodes[0].url}")
+
+    start_node("retaining", f"--clickhouse={database}", "--retention-mb=1")
+    assert eventually(lambda: len(nodes[0].runs()) <= 10, 60)
+    left = nodes[1].runs()
+    assert trace_id(1) in left and trace_id(19) in left and trace_id(0) not in left

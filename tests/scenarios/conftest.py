@@ -2,15 +2,20 @@
 
 The model and the services are scripted. The SDKs, instrumentations and exporters are real, and no
 agent knows of Backtrail. Everything runs in a network namespace that has only loopback.
+
+With BACKTRAIL_TEST_STORE=clickhouse, the server keeps its runs there.
 """
 
+import os
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NoReturn
 
 import pytest
 
 from support import network
+from support.clickhouse import Engine
 from support.scenario import Scenario
 
 
@@ -20,5 +25,9 @@ def scenario(
 ) -> Iterator[Scenario]:
     if not network.is_isolated():
         cannot_run("scenarios need a network namespace, which this system does not allow")
-    with Scenario(tmp_path, installation_of("sdks")) as scenario:
+    with ExitStack() as cleanup, Scenario(tmp_path, installation_of("sdks")) as scenario:
+        if os.environ.get("BACKTRAIL_TEST_STORE") == "clickhouse":
+            engine = Engine(installation_of("clickhouse"), tmp_path / "clickhouse")
+            cleanup.callback(engine.kill)
+            scenario.env["BACKTRAIL_CLICKHOUSE"] = engine.url
         yield scenario

@@ -262,3 +262,20 @@ fn deciding() {
 
     transcript.assert_matches_with_new_runs("deciding");
 }
+
+#[test]
+fn a_password_in_the_wrong_place_is_not_repeated() {
+    let env = TestEnv::new();
+    let url = "http://ann:sesame@127.0.0.1:8123";
+    env.write("wrong.toml", format!("[server]\nport = \"{url}\""));
+
+    for arguments in [
+        ["migrate", url].as_slice(),
+        &["serve", "--port", url],
+        &["serve", "--config", "wrong.toml"],
+    ] {
+        let error = env.error_of(arguments);
+        assert!(error.contains("http://***@127.0.0.1:8123"), "{error}");
+        assert!(!error.contains("sesame"), "{error}");
+    }
+}

@@ -1,6 +1,7 @@
 //! Lays text out for a terminal. Text from a trace must not be able to drive one.
 
 use backtrail_domain::{Summary, is_clock_time, text};
+use regex::Regex;
 use unicode_width::UnicodeWidthStr;
 
 const MAX_CELL_LENGTH: usize = 120;
@@ -20,6 +21,12 @@ pub fn inert(text: &str) -> String {
         }
     }
     inert
+}
+
+/// Hides the user and password of each URL in a message.
+pub fn without_logins(message: &str) -> String {
+    let login = Regex::new(r"://[^\s/:]*:\S*@").expect("a valid pattern");
+    login.replace_all(message, "://***@").into_owned()
 }
 
 /// Rows in aligned columns, each cell on one line. The first row sets the number of columns.

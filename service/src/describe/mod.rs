@@ -11,7 +11,7 @@ mod step;
 
 pub use commands::{commands, quoted};
 pub use diff::{diff, line_diff};
-pub use layout::{inert, table};
+pub use layout::{inert, table, without_logins};
 pub use problem::{comparison, problem, problem_table, reach};
 pub use rows::{csv, row_table};
 pub use run::{Fact, blame_command, facts, finding, outcome, run_table, test_command};

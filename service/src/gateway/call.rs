@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use backtrail_analysis::Settings;
 use backtrail_domain::{Json, ModelCall, ModelError, Part, Reply, Usage, text};
 use backtrail_gateway::Observer;
 use backtrail_gateway::http::{HeaderMap, StatusCode, header};
@@ -13,6 +12,7 @@ use super::config::Caps;
 use super::recorder::Recorder;
 use super::spans::{Asked, EndedCall};
 use crate::clock::now_ns;
+use crate::shared_settings::CurrentSettings;
 
 /// A longer answer is passed on, and not kept.
 const MAX_ANSWER_BYTES: usize = 64 << 20;
@@ -24,7 +24,7 @@ const BYTES_PER_TOKEN: usize = 4;
 pub(super) struct Books {
     pub(super) chains: Chains,
     pub(super) recorder: Recorder,
-    pub(super) settings: Settings,
+    pub(super) settings: CurrentSettings,
 }
 
 /// Its place in a chain, for a call that generates.
@@ -208,7 +208,7 @@ impl OpenCall {
         call.response_model = reply.and_then(|reply| reply.model.clone());
         call.usage = Some(reply.and_then(|reply| reply.usage).unwrap_or_else(estimate));
 
-        self.books.settings.cost_of(&call, asked.start_ns)
+        self.books.settings.get().cost_of(&call, asked.start_ns)
     }
 }
 

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use backtrail_analysis::Settings;
 use backtrail_collector::Sink;
 use backtrail_domain::{Message, ModelError, Part, TraceId, text};
 use backtrail_gateway::{Answer, HttpRequest, ModelRequest, Responder, Upstream, Vendor, relay};
@@ -18,6 +17,7 @@ use super::spans::{Asked, CapEvent, EndedCall};
 use crate::clock::now_ns;
 use crate::error::Result;
 use crate::service::Service;
+use crate::shared_settings::CurrentSettings;
 
 /// Ours, and the one with which Claude Code names its session.
 const RUN_HEADERS: [&str; 2] = ["x-backtrail-run", "x-claude-code-session-id"];
@@ -47,7 +47,7 @@ impl Service {
         let mut forwarder = Forwarder::new(
             config.upstreams()?,
             config,
-            self.runs.settings(),
+            self.runs.settings().clone(),
             self.sink(),
             counters,
         );
@@ -60,14 +60,14 @@ impl Forwarder {
     pub(crate) fn new(
         upstreams: HashMap<Vendor, Upstream>,
         config: &GatewayConfig,
-        settings: &Settings,
+        settings: CurrentSettings,
         sink: Arc<dyn Sink>,
         counters: Counters,
     ) -> Self {
         let books = Books {
             chains: Chains::default(),
             recorder: Recorder::start(sink, counters),
-            settings: settings.clone(),
+            settings,
         };
         Self {
             upstreams,
@@ -242,7 +242,7 @@ impl Forwarder {
             return None;
         }
         let mut state = turn.link.chain.stalls.lock();
-        let stalls = state.get_or_insert_with(|| Stalls::new(&self.books.settings.detectors));
+        let stalls = state.get_or_insert_with(|| Stalls::new(&self.books.settings.get().detectors));
         if !stalls.is_new(turn.position.digest) {
             return None;
         }
