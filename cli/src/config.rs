@@ -11,7 +11,6 @@ use backtrail_service::{
 use serde::Deserialize;
 
 use crate::error::{Error, Result};
-
 use crate::process::variable;
 
 #[derive(Default, Deserialize)]

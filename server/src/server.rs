@@ -130,6 +130,10 @@ impl Server {
                  use --tls-cert, or a proxy that ends TLS"
             );
         }
+        match &server.clickhouse {
+            Some(address) => server.workspace.become_node(address, &server.service)?,
+            None => server.workspace.stop_being_node()?,
+        }
         Ok(server)
     }
 

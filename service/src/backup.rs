@@ -19,7 +19,10 @@ impl Workspace {
     pub fn back_up(&self, backup: &Path) -> Result<usize> {
         require_empty(backup, "name a new folder")?;
         let is_local = self.url.is_none();
-        if is_local && !self.has(STORE_FILE) && !self.has(JOURNALS_FOLDER) {
+        // A node's runs are not in its folder.
+        let has_runs =
+            self.has(STORE_FILE) || self.has(JOURNALS_FOLDER) || self.running_server().is_some();
+        if is_local && !has_runs {
             let cause = format!("{} holds no store", self.folder.display());
             return Err(Error::not_found(cause, "check --data and BACKTRAIL_DATA"));
         }
@@ -32,7 +35,7 @@ impl Workspace {
         }
 
         let partial = backup.join(PARTIAL_STORE_FILE);
-        connection.copy_store(&partial)?;
+        connection.copy_store(None, &partial)?;
         let runs = count_runs(&partial)?;
         fs::rename(&partial, backup.join(STORE_FILE)).map_err(Error::at(&partial))?;
         Ok(runs)

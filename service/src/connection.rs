@@ -252,12 +252,17 @@ impl Connection {
         }
     }
 
-    /// Writes a consistent copy of the database to a new file.
-    pub(crate) fn copy_store(&self, path: &Path) -> Result<()> {
+    /// Writes a consistent copy of the database to a new file. With a `scope`, it may lack the runs
+    /// that do not pass it.
+    pub(crate) fn copy_store(&self, scope: Option<&RunFilter>, path: &Path) -> Result<()> {
         match &self.0 {
             Target::Local(service) => Ok(service.runs.settled().back_up(path)?),
             Target::Server { client, .. } => {
-                write_private_file(path, client.request(Method::GET, "/api/backup")?)
+                let route = match scope {
+                    Some(filter) => format!("/api/backup?partial=true&{}", encode(filter)),
+                    None => "/api/backup".to_owned(),
+                };
+                write_private_file(path, client.request(Method::GET, &route)?)
             }
         }
     }

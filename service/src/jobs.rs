@@ -41,7 +41,14 @@ pub struct JobReport {
     pub tool_errors: Vec<String>,
 }
 
-/// A local run that needs a person.
+/// The harness runs that need a person, those with an effect in doubt first.
+#[derive(Default)]
+pub struct Waiting {
+    pub here: Vec<WaitingRun>,
+    /// Those whose journals are in other folders, such as other nodes'.
+    pub elsewhere: Vec<Summary>,
+}
+
 pub struct WaitingRun {
     pub summary: Summary,
     /// Empty once every call is decided, and the run only has to be resumed.
@@ -203,11 +210,10 @@ impl Service {
         self.harness.state(run).is_ok()
     }
 
-    /// The local runs that need a person, those with an effect in doubt first.
-    pub fn waiting_runs(&self) -> Result<Vec<WaitingRun>> {
+    pub fn waiting_runs(&self) -> Result<Waiting> {
         const MAX_RUNS_PER_OUTCOME: usize = 200;
 
-        let mut waiting = Vec::new();
+        let mut waiting = Waiting::default();
         for outcome in [Outcome::Uncertain, Outcome::Waiting] {
             let mut query =
                 RunQuery::newest(MAX_RUNS_PER_OUTCOME).with(Facet::Outcome, outcome.as_str());
@@ -215,12 +221,16 @@ impl Service {
 
             for summary in self.list(&query)?.runs {
                 let Ok(state) = self.harness.state(summary.trace_id) else {
+                    // Another framework goes on in a new trace, so its old one waits for ever.
+                    if !summary.replay.needs_program {
+                        waiting.elsewhere.push(summary);
+                    }
                     continue;
                 };
                 let pending = state.pending();
                 let has_not_gone_on = state.ending().is_some_and(|end| end.outcome == outcome);
                 if !pending.is_empty() || has_not_gone_on {
-                    waiting.push(WaitingRun { summary, pending });
+                    waiting.here.push(WaitingRun { summary, pending });
                 }
             }
         }

@@ -35,6 +35,7 @@ mod live_program;
 mod markdown;
 mod metrics;
 mod migrate;
+mod node;
 mod notes;
 mod opening;
 mod operator;

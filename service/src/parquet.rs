@@ -26,7 +26,7 @@ impl Workspace {
         // A server never writes to a path from a request, so we ask it for a copy of its store.
         let scratch = tempfile::tempdir()?;
         let copy = scratch.path().join("copy.duckdb");
-        connection.copy_store(&copy)?;
+        connection.copy_store(Some(filter), &copy)?;
 
         let options = Options {
             settings: self.config.analysis.clone(),

@@ -43,6 +43,12 @@ pub fn is_file(name: &str) -> bool {
     name.contains(['.', '/', '\\']) || Path::new(name).exists()
 }
 
+/// Whether it is a path that leads to no run's page, and so can only be a file's.
+pub(crate) fn is_only_a_path(name: &str) -> bool {
+    let is_page = name.contains("://") || name.contains("/runs/");
+    !is_page && name.trim_end_matches('/').contains('/')
+}
+
 fn first_segment(path: &str) -> &str {
     path.split(['/', '?', '#']).next().unwrap_or(path)
 }

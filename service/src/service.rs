@@ -211,11 +211,17 @@ impl Service {
     }
 
     /// A consistent copy of the database. It is on the disk for as long as the folder is kept.
-    pub fn temporary_backup(&self) -> Result<(File, tempfile::TempDir)> {
+    ///
+    /// With a `scope`, it may lack the runs that do not pass it.
+    pub fn temporary_backup(&self, scope: Option<&RunQuery>) -> Result<(File, tempfile::TempDir)> {
         let _heavy_work = self.begin_heavy_work()?;
         let folder = tempfile::tempdir()?;
         let path = folder.path().join("copy.duckdb");
-        self.runs.settled().back_up(&path)?;
+        let store = self.runs.settled();
+        match store.peers().zip(scope) {
+            Some((peers, scope)) => peers.back_up_within(scope, &path)?,
+            None => store.back_up(&path)?,
+        }
         Ok((File::open(&path)?, folder))
     }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use backtrail_analysis::Settings;
 use backtrail_store::{Peers, Result, Shelf, Store, StoreError};
 use parking_lot::RwLock;
+use toml::{Table, Value};
 
 /// The entry of [`Shelf::Settings`], whose value is TOML as in the configuration.
 const ENTRY: &str = "analysis";
@@ -30,7 +31,15 @@ impl CurrentSettings {
 
 /// Makes these the settings of every node.
 pub(crate) fn publish(store: &dyn Store, settings: &Settings) -> Result<()> {
-    store.set_entry(Shelf::Settings, ENTRY, Some(&to_text(settings)))
+    let text = to_text(settings);
+    let stored = store.entries(Shelf::Settings)?.remove(ENTRY);
+    if let Some(replaced) = stored.filter(|stored| *stored != text) {
+        tracing::warn!(
+            ?replaced,
+            "this node's prices, turn caps and detectors replace those that all nodes had"
+        );
+    }
+    store.set_entry(Shelf::Settings, ENTRY, Some(&text))
 }
 
 /// The same, unless the nodes have settings already.
@@ -51,6 +60,33 @@ pub(crate) fn load(store: &dyn Store) -> Result<Settings> {
     })
 }
 
+/// Only what differs from the defaults, so that nodes of other versions can read it too.
 fn to_text(settings: &Settings) -> String {
-    toml::to_string(settings).expect("settings are read from TOML")
+    let to_table =
+        |settings: &Settings| Table::try_from(settings).expect("settings are read from TOML");
+    let mut table = to_table(settings);
+    let defaults = to_table(&Settings::default());
+    for (section, value) in &mut table {
+        if let Value::Table(keys) = value {
+            keys.retain(|key, value| defaults[section].get(key) != Some(value));
+        }
+    }
+    table.to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_the_user_changed_is_stored_and_all_of_it_comes_back() {
+        let given = "[prices]\nm = { input = 0.1, output = 2 }\n[detectors]\nattempts = 9";
+        let settings: Settings = toml::from_str(given).unwrap();
+
+        let text = to_text(&settings);
+
+        assert!(!text.contains("cycle_rounds"), "{text}");
+        let stored: Settings = toml::from_str(&text).unwrap();
+        assert_eq!(stored.fingerprint(), settings.fingerprint());
+    }
 }

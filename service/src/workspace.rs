@@ -9,9 +9,7 @@ use std::time::{Duration, Instant};
 use backtrail_analysis::Settings;
 use backtrail_collector::Redactor;
 use backtrail_harness_lite::Harness;
-use backtrail_store::{
-    ClickHouseAddress, ClickHouseStore, DuckStore, Peers, Store, StoreError, UpgradeProgress,
-};
+use backtrail_store::{DuckStore, Store, StoreError, UpgradeProgress};
 use serde::{Deserialize, Serialize};
 
 use crate::analysed_store::{AnalysedStore, Options};
@@ -23,14 +21,12 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::files::{create_private_folder, open_private_file};
 use crate::run_name::{self, RunUrl};
 use crate::service::Service;
-use crate::shared_settings;
 
 pub const CONFIG_FILE: &str = "config.toml";
 pub(crate) const STORE_FILE: &str = "backtrail.duckdb";
 pub(crate) const JOURNALS_FOLDER: &str = "journals";
 pub(crate) const SALT_FILE: &str = "salt";
 const SERVER_FILE: &str = "server.json";
-const SALT_SETTING: &str = "redaction salt";
 
 /// How long to wait for another command to let go of the store.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
@@ -110,6 +106,12 @@ impl Workspace {
 
     /// Connects to whoever has this run, and gives its name there. A URL names its own server.
     pub fn locate<'a>(&self, run: &'a str) -> Result<(Connection, &'a str)> {
+        if run_name::is_only_a_path(run) {
+            return Err(Error::invalid(
+                format!("{run:?} is a path, and this needs a run that is stored"),
+                "`backtrail import` the file, and name the run by its id",
+            ));
+        }
         let connection = match RunUrl::parse(run) {
             Some(url) => self.connect_to_server(url.server)?,
             None => self.connect()?,
@@ -118,6 +120,7 @@ impl Workspace {
     }
 
     pub(crate) fn connect_to_folder(&self) -> Result<Connection> {
+        self.check_not_a_stopped_node()?;
         match self.wait_for_holder()? {
             Holder::Server(server) => {
                 let client = Client::new(&server.url, server.token);
@@ -149,23 +152,7 @@ impl Workspace {
         }
     }
 
-    /// Joins the nodes that share a ClickHouse database. The folder then holds only journals.
-    pub fn open_shared(&self, address: &ClickHouseAddress, findings: Findings) -> Result<Service> {
-        create_private_folder(&self.folder)?;
-        if let Some(server) = self.running_server() {
-            return Err(self.held_by(&server));
-        }
-        let store = ClickHouseStore::open(address)?;
-        let redactor = self.redactor_with(&self.shared_salt(&store)?)?;
-        if self.config.is_analysis_given {
-            shared_settings::publish(&store, &self.config.analysis)?;
-            tracing::info!("every node now has this node's prices, turn caps and detectors");
-        }
-        let settings = shared_settings::load(&store)?;
-        self.service_with(Arc::new(store), settings, redactor, findings)
-    }
-
-    fn held_by(&self, server: &Announcement) -> Error {
+    pub(crate) fn held_by(&self, server: &Announcement) -> Error {
         let folder = self.folder.display();
         Error::conflict(
             format!("the server at {} holds {folder} already", server.pages),
@@ -178,7 +165,7 @@ impl Workspace {
         self.service_with(Arc::new(store), settings, self.redactor()?, findings)
     }
 
-    fn service_with(
+    pub(crate) fn service_with(
         &self,
         store: Arc<dyn Store>,
         settings: Settings,
@@ -238,14 +225,9 @@ impl Workspace {
         self.redactor_with(&self.salt()?)
     }
 
-    fn redactor_with(&self, salt: &str) -> Result<Redactor> {
+    pub(crate) fn redactor_with(&self, salt: &str) -> Result<Redactor> {
         Redactor::new(&self.config.redaction, salt.as_bytes())
             .map_err(|cause| Error::invalid(cause, "patterns use the syntax of Rust's regex crate"))
-    }
-
-    /// Every node must give a text the same digest, so the first to come lends the store its salt.
-    pub(crate) fn shared_salt(&self, peers: &dyn Peers) -> Result<String> {
-        Ok(peers.agree_on(SALT_SETTING, &self.salt()?)?)
     }
 
     /// The folder's own random salt, made on first use, which keeps digests from being guessed.

@@ -149,6 +149,9 @@ pub trait Peers {
 
     /// The value of an entry of [`Shelf::Settings`], which is that of the first node to propose one.
     fn agree_on(&self, name: &str, proposal: &str) -> Result<String>;
+
+    /// [`Read::back_up`] for some of the runs, since a shared store may be too large to copy whole.
+    fn back_up_within(&self, scope: &RunQuery, file: &Path) -> Result<()>;
 }
 
 #[derive(Clone, Copy, PartialEq)]

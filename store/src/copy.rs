@@ -37,11 +37,27 @@ pub fn copy_store(
     analyser: &str,
     report: &dyn Fn(CopyProgress),
 ) -> Result<CopyProgress> {
+    copy_within(&every_trace(), source, target, analyser, report)
+}
+
+pub(crate) fn every_trace() -> RunQuery {
     let mut query = RunQuery::newest(0);
     query.all_traces = true;
-    let mut runs = source.select(&query)?;
+    query
+}
+
+/// The same, for the traces that pass the filters of `scope`.
+pub(crate) fn copy_within(
+    scope: &RunQuery,
+    source: &dyn Store,
+    target: &dyn Store,
+    analyser: &str,
+    report: &dyn Fn(CopyProgress),
+) -> Result<CopyProgress> {
+    let mut runs = source.select(scope)?;
     // In order of arrival, which orders runs that began together, and keeps shared text near.
     runs.sort_unstable_by_key(|run| run.key);
+    let mut query = every_trace();
     query.labels = Label::ALL.to_vec();
     let labelled = source.select(&query)?.iter().map(|run| run.id).collect();
 
@@ -85,8 +101,9 @@ pub fn copy_store(
         progress.runs_with_other_labels += usize::from(!has_same_labels(source, target, id)?);
     }
     progress.other_decisions = count_other_decisions(source, target)?;
-    query.labels.clear();
-    progress.extra_traces = target.count(&query)?.saturating_sub(runs.len() as u64);
+    progress.extra_traces = target
+        .count(&every_trace())?
+        .saturating_sub(runs.len() as u64);
     Ok(progress)
 }
 

@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import pytest
+
 from cluster import (
     Batch,
     Inbox,
@@ -161,42 +163,85 @@ def test_a_node_that_slept_through_a_sweep_refers_to_no_erased_text(
     assert "result 1 of run 0" in record
 
 
-def test_a_commit_that_was_held_up_across_a_sweep_is_refused_and_can_be_sent_again(
+class Sleeper:
+    """A node that can be stopped in the middle of an insert, while the other one sweeps."""
+
+    def __init__(self, engine: Engine, relay: Relay, start_node: Callable[..., Node]) -> None:
+        self.sweeper = start_node("sweeper", f"--clickhouse={engine.url}")
+        self.node = start_node("sleeper", f"--clickhouse={relay.url}")
+        self._engine = engine
+        self._relay = relay
+        self.is_asleep = threading.Event()
+        self._is_swept = threading.Event()
+
+    def sleep_at_insert_into(self, table: str) -> None:
+        def hold_up(request: bytes) -> None:
+            is_the_insert = b"query=INSERT" in request and f"%60{table}%60".encode() in request
+            if is_the_insert and not self.is_asleep.is_set():
+                self.node.signal(signal.SIGSTOP)
+                self.is_asleep.set()
+                self._is_swept.wait(120)
+
+        self._relay.before_request = hold_up
+
+    def sweep_and_wake(self, run: str) -> None:
+        assert self.is_asleep.wait(60)
+        # The sleeper's share of the analysis falls to whoever reads.
+        assert run in self.sweeper.runs()
+        self.sweeper.open(f"/api/runs/{run}", "DELETE").close()
+        left = "SELECT count() FROM merge(backtrail, '^(placements|deleted)$')"
+        assert eventually(lambda: self._engine.sql(left) == "0", 90)
+        self._is_swept.set()
+        self.node.signal(signal.SIGCONT)
+
+
+@pytest.fixture
+def sleeper(
     start_engine: Callable[..., Engine], start_node: Callable[..., Node]
-) -> None:
+) -> Iterator[Sleeper]:
     engine = start_engine()
-    sweeper = start_node("sweeper", f"--clickhouse={engine.url}")
-    is_asleep, is_swept = threading.Event(), threading.Event()
+    with closing(Relay(engine)) as relay:
+        yield Sleeper(engine, relay, start_node)
 
-    with closing(Relay(engine)) as relay, ThreadPoolExecutor() as pool:
-        sleeper = start_node("sleeper", f"--clickhouse={relay.url}")
-        batch = span_batch(0, 1)
-        assert sleeper.send(batch) == 200
-        assert list(sweeper.runs()) == [trace_id(0)]
 
-        def hold_up_blocks(request: bytes) -> None:
-            if b"query=INSERT" in request and b"blocks" in request and not is_asleep.is_set():
-                sleeper.signal(signal.SIGSTOP)
-                is_asleep.set()
-                is_swept.wait(120)
+def test_a_commit_that_was_held_up_across_a_sweep_is_refused_and_can_be_sent_again(
+    sleeper: Sleeper,
+) -> None:
+    batch = span_batch(0, 1)
+    assert sleeper.node.send(batch) == 200
+    assert list(sleeper.node.runs()) == [trace_id(0)]
 
-        # This commit names the first run's text, and does not store it again.
-        relay.before_request = hold_up_blocks
-        same_text = in_other_run(batch, 0, 1)
-        status = pool.submit(sleeper.send, same_text)
-        assert is_asleep.wait(60)
-        sweeper.open(f"/api/runs/{trace_id(0)}", "DELETE").close()
-        assert eventually(lambda: engine.sql("SELECT count() FROM backtrail.blocks") == "0", 90)
-        is_swept.set()
-        sleeper.signal(signal.SIGCONT)
-
+    # This commit names the first run's text, and does not store it again.
+    same_text = in_other_run(batch, 0, 1)
+    sleeper.sleep_at_insert_into("blocks")
+    with ThreadPoolExecutor() as pool:
+        status = pool.submit(sleeper.node.send, same_text)
+        sleeper.sweep_and_wake(trace_id(0))
         assert status.result() == 503
-        assert eventually(lambda: sleeper.send(same_text) == 200, 60)
+    assert eventually(lambda: sleeper.node.send(same_text) == 200, 60)
 
-    [record] = sweeper.records(trace_id(1))
+    [record] = sleeper.sweeper.records(trace_id(1))
     assert "result 1 of run 0" in record
-    assert list(sweeper.runs()) == [trace_id(1)]
-    assert len(sweeper.json("/api/runs?all=true&q=result+1")["runs"]) == 1
+    assert list(sleeper.sweeper.runs()) == [trace_id(1)]
+    assert len(sleeper.sweeper.json("/api/runs?all=true&q=result+1")["runs"]) == 1
+
+
+def test_a_summary_that_was_held_up_across_a_sweep_does_not_bring_its_run_back(
+    sleeper: Sleeper,
+) -> None:
+    sleeper.sleep_at_insert_into("runs")
+    # The run must fall to the sleeper, so the other node is kept from analysing it first.
+    sleeper.sweeper.signal(signal.SIGSTOP)
+    assert sleeper.node.send(span_batch(0, 0)) == 200
+    with ThreadPoolExecutor() as pool:
+        reading = pool.submit(sleeper.node.status_of, "/api/runs")
+        assert sleeper.is_asleep.wait(60)
+        sleeper.sweeper.signal(signal.SIGCONT)
+        sleeper.sweep_and_wake(trace_id(0))
+        reading.result()
+
+    assert eventually(lambda: sleeper.node.status_of("/api/runs") == 200, 60)
+    assert eventually(lambda: sleeper.node.runs() == sleeper.sweeper.runs() == {}, 60)
 
 
 def test_requests_under_way_are_given_up_when_clickhouse_hangs(

@@ -3,6 +3,7 @@
 import json
 import random
 import subprocess
+import tarfile
 from collections.abc import Callable
 from typing import Any
 
@@ -19,7 +20,7 @@ from cluster import (
     span_batch,
     trace_id,
 )
-from support import Workspace, eventually
+from support import ROOT, Workspace, eventually
 from support.clickhouse import Engine
 
 StartNode = Callable[..., Node]
@@ -91,6 +92,24 @@ def test_the_corpus_gives_equal_summaries_exports_and_answers(
         copies = [workspace.folder / name / table for name in ("ours", "theirs")]
         rows = [pyarrow.parquet.read_table(copy).to_pylist() for copy in copies]
         assert sorted(map(repr, rows[0])) == sorted(map(repr, rows[1])) != [], table
+
+
+def test_parquet_of_some_runs_copies_no_others(workspace: Workspace, nodes: list[Node]) -> None:
+    assert nodes[0].send(span_batch(0, 0)) == 200
+    assert nodes[0].send(crash_batch(1)) == 200
+
+    workspace.backtrail("export", "--parquet=failed", "--outcome=error", f"--url={nodes[1].url}")
+    runs = pyarrow.parquet.read_table(workspace.folder / "failed/runs")
+    assert runs["trace_id"].to_pylist() == [trace_id(1)]
+
+    copy = workspace.folder / "copy"
+    copy.mkdir()
+    (copy / "backtrail.duckdb").write_bytes(nodes[1].get("/api/backup?partial=true&outcome=error"))
+    copied = workspace.json("runs", f"--data={copy}")["runs"]
+    assert [run["trace_id"] for run in copied] == [trace_id(1)]
+
+    workspace.backtrail("backup", "whole", f"--data={nodes[1].data}")
+    assert len(workspace.json("runs", "--data=whole")["runs"]) == 2
 
 
 def test_a_page_on_one_node_hears_of_a_run_sent_to_the_other(nodes: list[Node]) -> None:
@@ -196,6 +215,32 @@ def test_a_harness_run_on_one_node_replays_from_the_other(
     workspace.backtrail("import", "run.jsonl", f"--url={nodes[0].url}")
 
     workspace.backtrail("replay", run["trace_id"], f"--url={nodes[1].url}")
+
+
+def test_an_approval_stays_with_its_node_and_is_not_lost_while_that_is_stopped(
+    workspace: Workspace, database: str, start_node: StartNode
+) -> None:
+    workspace.start_model()
+    with tarfile.open(ROOT / "fixtures/format-3/desk.tar.gz") as desk:
+        desk.extractall(workspace.folder, filter="data")
+    holder, other = (start_node(name, f"--clickhouse={database}") for name in ("holder", "other"))
+    on_holder = f"--data={holder.data}"
+    task = "My teapot (order A-1042) arrived broken."
+    workspace.attempt(workspace.binary, "run", "agent.toml", task, on_holder)
+    [run] = other.runs()
+    assert b'value="approve"' in holder.get("/waiting")
+    assert b"Waiting on another machine" in other.get("/waiting")
+
+    holder.kill()
+    for command in (["runs"], ["delete", run, "--yes"]):
+        refusal = workspace.backtrail(*command, on_holder, status=2).stderr
+        assert "its node is not running" in refusal
+    assert "wait in the journal" in workspace.backtrail("approve", run, on_holder).stderr
+    assert other.runs()[run]["outcome"] == "waiting"
+
+    workspace.serve(on_holder, f"--clickhouse={database}")
+    assert eventually(lambda: other.runs()[run]["outcome"] == "ok", 60)
+    assert (workspace.folder / "ledger").read_text() == "paid\n"
 
 
 def test_migration_copies_runs_notes_and_pins_and_a_backup_brings_them_back(

@@ -279,3 +279,11 @@ fn a_password_in_the_wrong_place_is_not_repeated() {
         assert!(!error.contains("sesame"), "{error}");
     }
 }
+
+#[test]
+fn a_command_that_needs_a_stored_run_says_so_of_a_file() {
+    for command in ["export", "pin", "delete"] {
+        let error = TestEnv::new().error_of(&[command, "tests/quote.jsonl"]);
+        assert!(error.contains("\"tests/quote.jsonl\" is a path"), "{error}");
+    }
+}

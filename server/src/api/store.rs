@@ -138,14 +138,29 @@ pub(super) async fn import(
     Ok(Json(report.await?))
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Extent {
+    /// If true, the copy may lack the runs that do not pass the filters. Otherwise they do not apply
+    partial: Option<String>,
+}
+
 /// A consistent copy of the database
 #[utoipa::path(
     get,
     path = "/api/backup",
+    params(Extent, RunFilter),
     responses((status = OK, description = "The file", content_type = "application/octet-stream"))
 )]
-pub(super) async fn backup(State(state): Shared) -> Result<Response> {
-    let (mut file, folder) = state.call(Service::temporary_backup).await?;
+pub(super) async fn backup(
+    State(state): Shared,
+    Parameters(extent): Parameters<Extent>,
+    Parameters(filter): Parameters<RunFilter>,
+) -> Result<Response> {
+    let is_partial = extent.partial.as_deref() == Some("true");
+    let scope = is_partial.then(|| filter.to_query()).transpose()?;
+    let copy = state.call(move |service| service.temporary_backup(scope.as_ref()));
+    let (mut file, folder) = copy.await?;
     let length = file.metadata().map_err(Error::from)?.len();
 
     let blocks = std::iter::from_fn(move || {

@@ -169,7 +169,7 @@ fn passes_probe(probe: &Probe) -> String {
 }
 
 /// Record blocks below `before` that no placement leads to: those of commits that broke off.
-pub(super) fn abandoned(client: &Client, before: u64) -> Result<Vec<u64>> {
+pub(super) fn unplaced(client: &Client, before: u64) -> Result<Vec<u64>> {
     client.statement().select(&format!(
         "SELECT DISTINCT number FROM blocks WHERE NOT is_text AND number < {before}
          AND number NOT IN (SELECT block FROM placements)"

@@ -81,6 +81,9 @@ impl Client {
         if address.cluster.is_some() {
             // An insert is then acknowledged once most replicas have it.
             inner.set_setting("insert_quorum", "auto");
+        } else {
+            // ClickHouse Cloud has replicas without being asked, and a read may reach any of them.
+            inner.set_setting("select_sequential_consistency", "1");
         }
         Ok(Self {
             inner,
@@ -116,6 +119,16 @@ impl Client {
             return Err(StoreError::Unanswered);
         }
         Ok(())
+    }
+
+    pub(super) fn is_replicated(&self) -> bool {
+        self.address.cluster.is_some()
+    }
+
+    /// By the server's clock, which all nodes share.
+    pub(super) fn now_ns(&self) -> Result<u64> {
+        self.statement()
+            .select_one("SELECT toUInt64(toUnixTimestamp64Nano(now64(9)))")
     }
 
     pub(super) fn statement(&self) -> Statement<'_> {
@@ -160,6 +173,7 @@ impl Client {
         let mut hangs = self.hangs.subscribe();
         RUNTIME.block_on(async {
             tokio::select! {
+                biased;
                 answer = call => answer.map_err(|error| self.explain(&error)),
                 () = tokio::time::sleep(limit) => Err(StoreError::Unanswered),
                 _ = hangs.wait_for(|hangs| *hangs) => Err(StoreError::Unanswered),

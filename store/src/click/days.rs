@@ -19,9 +19,9 @@ use crate::blocks::{PieceAddress, blocks_of};
 use crate::error::Result;
 
 /// As in `schema.sql`.
-const DAY_NS: u64 = 86_400_000_000_000;
-/// They are named in one parameter.
-const BLOCKS_PER_QUERY: usize = 3000;
+pub(super) const DAY_NS: u64 = 86_400_000_000_000;
+/// Keeps a request small, however many blocks a day has.
+const BLOCKS_PER_QUERY: usize = 10_000;
 
 /// Moves a retention's cutoff back to midnight in UTC, so that a day expires all at once. A
 /// retention of less than a day is left as it is.
@@ -33,17 +33,18 @@ pub(super) fn in_whole_days(cutoff_ns: u64, now_ns: u64) -> u64 {
 }
 
 pub(super) fn drop_deleted(shared: &Shared, sweep_lock: &Held) -> Result<()> {
-    for day in mostly_deleted_days(&shared.client, shared.nodes.now_ns() / DAY_NS)? {
-        // Before the sweep begins, after which no node learns of these blocks' pieces.
+    let today = shared.nodes.now_ns()? / DAY_NS;
+    for day in mostly_deleted_days(&shared.client, today)? {
+        // Read first: once the sweep has begun, no node can learn of these blocks' pieces.
         let deleted = deleted_blocks(&shared.client, day)?;
-        let drop = DayToDrop {
+        let day_to_drop = DayToDrop {
             client: &shared.client,
             sweep_lock,
             edition: shared.nodes.begin_sweep()?,
             day,
             deleted,
         };
-        drop.finish()?;
+        day_to_drop.finish()?;
         shared.cache.clear();
     }
     Ok(())
@@ -107,29 +108,40 @@ struct Concerned {
 impl DayToDrop<'_> {
     fn finish(&self) -> Result<()> {
         let concerned = self.concerned_blocks()?;
-        let used = self.used_pieces(&concerned.text)?;
+        self.reissue_what_stays(&concerned)?;
+        self.erase_replaced_text_of_earlier_days(&concerned)?;
+        self.erase_replaced_editions()?;
+        // However late this arrives, it takes only first editions, none of which is needed now.
+        self.client.statement().drop_partition("blocks", self.day)
+    }
 
+    fn reissue_what_stays(&self, concerned: &Concerned) -> Result<()> {
+        let used = self.used_pieces(&concerned.text)?;
         let mut kept = blocks_of(&used);
-        kept.extend(concerned.living);
+        kept.extend(&concerned.living);
         kept.sort_unstable();
         kept.dedup();
         block_table::reissue(self.client, self.sweep_lock, &kept, self.edition, |block| {
             block.without(|_| false, |piece| !used.contains(piece))
-        })?;
+        })
+    }
 
-        let mut earlier_text = Vec::from_iter(concerned.text);
-        earlier_text.retain(|number| number / DAY_NS < self.day);
+    fn erase_replaced_text_of_earlier_days(&self, concerned: &Concerned) -> Result<()> {
+        let mut numbers = Vec::from_iter(concerned.text.iter().copied());
+        numbers.retain(|number| number / DAY_NS < self.day);
         self.sweep_lock.check()?;
-        block_table::erase_before(self.client, &earlier_text, self.edition)?;
+        block_table::erase_before(self.client, &numbers, self.edition)
+    }
 
+    /// Those that earlier sweeps made of this day's blocks, which are not in its partition.
+    fn erase_replaced_editions(&self) -> Result<()> {
         let is_replaced = format!(
             "{} AND edition > {FIRST_EDITION} AND edition < {}",
             is_of_day("number", self.day),
             self.edition
         );
         self.sweep_lock.check()?;
-        self.client.statement().erase("blocks", &is_replaced)?;
-        self.client.statement().drop_partition("blocks", self.day)
+        self.client.statement().erase("blocks", &is_replaced)
     }
 
     fn concerned_blocks(&self) -> Result<Concerned> {

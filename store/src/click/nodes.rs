@@ -163,10 +163,11 @@ impl Nodes {
         Ok(conditions.join(" AND "))
     }
 
-    /// The time, or that of the latest sweep if another node's clock is ahead. The next sweep's
+    /// The server's time, or the latest sweep's if that clock has gone back. The next sweep's
     /// number is not below it.
-    pub(super) fn now_ns(&self) -> u64 {
-        now_ns().max(self.state.lock().epoch.sweep)
+    pub(super) fn now_ns(&self) -> Result<u64> {
+        let now_ns = self.client.now_ns()?;
+        Ok(now_ns.max(self.state.lock().epoch.sweep))
     }
 
     pub(super) fn is_oldest(&self) -> bool {
@@ -218,6 +219,12 @@ impl Nodes {
         }
     }
 
+    /// It changes before any sweep erases anything.
+    pub(super) fn epoch(&self) -> Result<Epoch> {
+        self.renew()?;
+        Ok(self.state.lock().epoch)
+    }
+
     /// A sweep that begins meanwhile waits until the result is dropped.
     pub(super) fn begin_commit(&self) -> Result<Committing<'_>> {
         self.renew()?;
@@ -233,11 +240,14 @@ impl Nodes {
         })
     }
 
-    /// Returns the sweep's number, once every commit that may know nothing of it has ended.
+    /// Returns the sweep's number, once every commit that may know nothing of it has ended. Later
+    /// commits number their blocks above it.
     pub(super) fn begin_sweep(&self) -> Result<u64> {
+        // No later number is below a sweep's, so one node's wrong clock must not decide it.
+        let now_ns = self.client.now_ns()?;
         let sweep = {
             let epoch = &mut self.state.lock().epoch;
-            epoch.sweep = now_ns().max(epoch.sweep + 1);
+            epoch.sweep = now_ns.max(epoch.sweep + 1);
             epoch.sweep
         };
         let started_at = Instant::now();
@@ -277,8 +287,7 @@ impl Nodes {
 
     /// Fails if this node may have been taken for dead since it had had this many lapses.
     fn check_no_lapse_since(&self, lapses: u64) -> Result<()> {
-        self.renew()?;
-        if self.state.lock().epoch.lapses != lapses {
+        if self.epoch()?.lapses != lapses {
             return Err(StoreError::Remote(
                 "this node was out of touch for too long to go on".to_owned(),
             ));

@@ -43,7 +43,7 @@ impl Placed {
     }
 }
 
-#[derive(Clone, Copy, Row, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Row, Serialize, Deserialize)]
 pub(super) struct StreamId {
     pub(super) id: u128,
     pub(super) key: u64,

@@ -5,7 +5,7 @@ use clickhouse::Row;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::client::{Client, stored_id};
+use super::client::{Client, read_id, stored_id};
 use super::placements::{self, Placed, StreamId};
 use super::shared::Shared;
 use crate::contract::Analysed;
@@ -152,6 +152,7 @@ fn stored_calls(totals: &CallTotals) -> Calls {
 }
 
 pub(super) fn save(shared: &Shared, runs: &[Analysed], analyser: &str) -> Result<()> {
+    let epoch = shared.nodes.epoch()?;
     let ids: Vec<_> = runs.iter().map(|run| run.summary.trace_id).collect();
     let placements = placements::load(&shared.client, &ids)?;
 
@@ -185,8 +186,40 @@ pub(super) fn save(shared: &Shared, runs: &[Analysed], analyser: &str) -> Result
                 .map(|(key, block)| shared.analysed(stream(key), *block)),
         );
     }
-    shared.client.insert("runs", &rows)?;
+    let inserted = shared.client.insert("runs", &rows);
+    let epoch_after = inserted.and_then(|()| shared.nodes.epoch());
+    if epoch_after.as_ref().ok() != Some(&epoch) {
+        let streams = rows.iter().map(|row| StreamId {
+            id: row.id,
+            key: row.key,
+        });
+        shared.maybe_swept.lock().extend(streams);
+    }
+    epoch_after?;
+    take_back_if_swept(shared)?;
     shared.insert_marks(&marks)
+}
+
+/// A sweep ends by erasing its tombstones, so a row that arrives after it would bring a run back.
+fn take_back_if_swept(shared: &Shared) -> Result<()> {
+    let mut streams = shared.maybe_swept.lock();
+    let ids: Vec<_> = streams
+        .iter()
+        .map(|stream| read_id(stream.id))
+        .collect::<Result<_>>()?;
+    let placements = placements::load(&shared.client, &ids)?;
+
+    let mut swept = Vec::new();
+    for (stream, id) in streams.iter().zip(ids) {
+        let placed = placements.get(&id);
+        if !placed.is_some_and(|placed| placed.streams.contains_key(&stream.key)) {
+            swept.push(*stream);
+        }
+    }
+    remove(&shared.client, &swept)?;
+    placements::mark_deleted(&shared.client, &swept)?;
+    streams.clear();
+    Ok(())
 }
 
 /// `None` if some of what was read has been deleted since.

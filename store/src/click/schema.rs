@@ -2,6 +2,8 @@
 //!
 //! Invariant: every statement can be repeated, since nodes may start together or be killed halfway.
 
+use std::time::Duration;
+
 use clickhouse::Row;
 use serde::Serialize;
 
@@ -13,6 +15,9 @@ use crate::error::{Result, StoreError};
 const MIGRATIONS: [&str; 1] = [include_str!("schema.sql")];
 
 const FORMAT_TABLE: &str = "CREATE TABLE backtrail_format (version UInt32) ENGINE = MergeTree() ORDER BY version SETTINGS index_granularity = 8192";
+
+/// A node that starts while the server hangs says so after this long.
+const FIRST_ANSWER_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Without these, a server acknowledges an insert that a power cut can still lose.
 const DURABLE: &str =
@@ -28,6 +33,7 @@ pub(super) fn open(address: &ClickHouseAddress) -> Result<Client> {
     let database = &address.database;
     // A user who was given a database may lack the right to make one.
     let exists: u8 = client
+        .probe(FIRST_ANSWER_TIMEOUT)
         .statement()
         .select_one(&format!("EXISTS DATABASE `{database}`"))?;
     if exists == 0 {

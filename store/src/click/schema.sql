@@ -1,6 +1,6 @@
 -- What was sent: see `blocks`. A sweep writes what is left of a block as a later edition, and then
--- erases the earlier. Either serves a reader. First editions are partitioned by day, and later ones
--- are kept apart from them, so that a day can be dropped whole: see `days`.
+-- erases the earlier. Either serves a reader. First editions are partitioned by day, and all later
+-- ones are in partition 0, so that a day can be dropped whole: see `days`.
 CREATE TABLE blocks (
     number UInt64 CODEC(Delta, ZSTD),
     edition UInt64,

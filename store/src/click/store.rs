@@ -27,7 +27,7 @@ use crate::contract::{
     Analysed, Change, Channel, ListedRun, NoteSubject, Peers, Pins, Post, Read, Share, Shelf, Tail,
     Write, keys_of,
 };
-use crate::copy::copy_store;
+use crate::copy::{copy_within, every_trace};
 use crate::duck::DuckStore;
 use crate::error::{Result, StoreError};
 use crate::outline::Section;
@@ -50,6 +50,7 @@ impl ClickHouseStore {
             client,
             cache: BlockCache::default(),
             version: AtomicU64::new(0),
+            maybe_swept: Mutex::default(),
         });
 
         stale::start_tidying(&shared)?;
@@ -221,10 +222,7 @@ impl Read for ClickHouseStore {
     }
 
     fn back_up(&self, file: &Path) -> Result<()> {
-        let backup = DuckStore::open(file)?;
-        // No analyser has this name, so whoever opens the copy analyses it with their own settings.
-        copy_store(self, &backup, "backup", &|_| {})?;
-        backup.close()
+        self.back_up_within(&every_trace(), file)
     }
 
     fn peers(&self) -> Option<&dyn Peers> {
@@ -299,6 +297,13 @@ impl Peers for ClickHouseStore {
 
     fn is_courier(&self, channel: Channel) -> Result<bool> {
         self.shared.nodes.is_courier(channel)
+    }
+
+    fn back_up_within(&self, scope: &RunQuery, file: &Path) -> Result<()> {
+        let backup = DuckStore::open(file)?;
+        // No analyser has this name, so whoever opens the copy analyses it with their own settings.
+        copy_within(scope, self, &backup, "backup", &|_| {})?;
+        backup.close()
     }
 
     fn agree_on(&self, name: &str, proposal: &str) -> Result<String> {

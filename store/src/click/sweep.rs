@@ -11,31 +11,42 @@ use backtrail_domain::TraceId;
 use foldhash::HashSet;
 
 use super::client::{Client, read_id};
+use super::days::{self, DAY_NS};
 use super::nodes::{Held, Lock};
 use super::placements::{self, StreamId};
 use super::shared::Shared;
-use super::{block_table, days, outbox, retention};
+use super::{block_table, outbox, retention};
 use crate::blocks::{Entry, PieceAddress, blocks_of};
 use crate::error::Result;
 
 /// The deleted streams' pieces are in memory at once.
 const STREAMS_PER_ROUND: usize = 100_000;
+/// A mutation names them all, and ZooKeeper by default takes no text of over 1 MB.
+const REPLICATED_STREAMS_PER_ROUND: usize = 10_000;
 
-/// An insert of placements that was given up on may still arrive, but not after this long.
-const ABANDONED_AFTER_NS: u64 = 600 * 1_000_000_000;
+/// The placements of a node that was paused may still arrive, but hardly after a day.
+const ABANDONED_AFTER_NS: u64 = DAY_NS;
 
 type Pieces = HashSet<PieceAddress>;
 
 pub(super) fn sweep(shared: &Shared) -> Result<()> {
     let held = shared.nodes.lock(Lock::Sweep)?;
+    // Erases nothing. If mutations are refused or stuck, each attempt would else leave more copies.
+    shared.client.statement().erase("blocks", "false")?;
     days::drop_deleted(shared, &held)?;
+
+    let streams_per_round = if shared.client.is_replicated() {
+        REPLICATED_STREAMS_PER_ROUND
+    } else {
+        STREAMS_PER_ROUND
+    };
     loop {
-        let streams = placements::deleted(&shared.client, STREAMS_PER_ROUND)?;
+        let streams = placements::deleted(&shared.client, streams_per_round)?;
         if !streams.is_empty() {
             Round::begin(shared, &held, &streams)?.finish()?;
             shared.cache.clear();
         }
-        if streams.len() < STREAMS_PER_ROUND {
+        if streams.len() < streams_per_round {
             return Ok(());
         }
     }
@@ -46,10 +57,10 @@ struct Round<'a> {
     held: &'a Held<'a>,
     /// That of the blocks that it writes.
     edition: u64,
-    ids: Vec<TraceId>,
+    ids: HashSet<TraceId>,
     keys: HashSet<u64>,
-    /// Blocks that no reader knows of. They go too, or their text would outlive all retention.
-    abandoned: HashSet<u64>,
+    /// Blocks of commits that broke off, which no placement leads to.
+    unplaced: HashSet<u64>,
 }
 
 impl<'a> Round<'a> {
@@ -58,7 +69,7 @@ impl<'a> Round<'a> {
         retention::unlist(shared, streams)?;
 
         let edition = shared.nodes.begin_sweep()?;
-        let abandoned = block_table::abandoned(&shared.client, edition - ABANDONED_AFTER_NS)?;
+        let unplaced = block_table::unplaced(&shared.client, edition)?;
         Ok(Self {
             client: &shared.client,
             held,
@@ -68,19 +79,20 @@ impl<'a> Round<'a> {
                 .map(|stream| read_id(stream.id))
                 .collect::<Result<_>>()?,
             keys: streams.iter().map(|stream| stream.key).collect(),
-            abandoned: abandoned.into_iter().collect(),
+            unplaced: unplaced.into_iter().collect(),
         })
     }
 
     fn finish(&self) -> Result<()> {
         let mut statement = self.client.statement();
-        let by_id = statement.id_in(&self.ids);
+        let ids = Vec::from_iter(self.ids.iter().copied());
+        let by_id = statement.id_in(&ids);
         let by_key = statement.is_in("key", &Vec::from_iter(self.keys.iter().copied()));
 
         let mut record_blocks: Vec<u64> = statement.select(&format!(
             "SELECT DISTINCT block FROM placements WHERE {by_id} AND {by_key}"
         ))?;
-        record_blocks.extend(&self.abandoned);
+        record_blocks.extend(&self.unplaced);
         record_blocks.sort_unstable();
         let unused = self.unused_pieces(&record_blocks)?;
         self.rewrite(&blocks_of(&unused), &unused)?;
@@ -91,13 +103,18 @@ impl<'a> Round<'a> {
         statement.erase("runs", &by_key)?;
         statement.erase("progress", &format!("{by_key} AND mark % 2 = 0"))?;
         statement.drop_replaced_rows("labels")?;
-        outbox::erase_delivered(self.client, &self.ids)?;
+        outbox::erase_delivered(self.client, &ids)?;
         statement.erase("placements", &format!("{by_id} AND {by_key}"))?;
         statement.erase("deleted", &by_key)
     }
 
     fn is_deleted(&self, block: u64, entry: &Entry) -> bool {
-        self.keys.contains(&entry.key) || self.abandoned.contains(&block)
+        if self.keys.contains(&entry.key) {
+            return true;
+        }
+        // What such a block holds would otherwise outlive its run's deletion, and all retention.
+        let is_abandoned = block < self.edition - ABANDONED_AFTER_NS;
+        self.unplaced.contains(&block) && (is_abandoned || self.ids.contains(&entry.id))
     }
 
     fn unused_pieces(&self, record_blocks: &[u64]) -> Result<Pieces> {

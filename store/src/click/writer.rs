@@ -108,6 +108,8 @@ impl Writer {
             shared.cache.add(block.clone());
         }
         placements::insert(&shared.client, &blocks)?;
+        // A sweep that did not wait may have taken the blocks for abandoned.
+        committing.check()?;
         shared.insert_marks(&marks(shared, &blocks, &placements))?;
         if !blocks.is_empty() {
             shared.version.store(self.last_number, Ordering::SeqCst);

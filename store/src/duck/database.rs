@@ -40,7 +40,7 @@ impl Database {
         if file::usable_format(&root, path)? == Some(1) {
             return Ok(Opened::Format1);
         }
-        if !path.exists() {
+        if !path.exists() && !path.is_symlink() {
             file::create(&root, path)?;
         }
         file::spill_beside(&root, path)?;

@@ -3,9 +3,11 @@
 //! Invariant: a file that is refused is left exactly as it was.
 
 use std::fs::{self, File, TryLockError};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use duckdb::Connection;
+use tempfile::TempPath;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::format;
@@ -29,11 +31,23 @@ pub(super) fn attach(connection: &Connection, path: &Path, name: &str) -> Result
 /// Makes an empty database. DuckDB cannot open a file whose headers it was killed in writing, so
 /// the file gets its name only once it has them.
 pub(super) fn create(connection: &Connection, path: &Path) -> Result<()> {
+    // A log that was left without its file is not the new one's.
+    let _ = fs::remove_file(write_ahead_log(path));
     let unfinished = unfinished_copy(path);
     discard(&unfinished);
     attach(connection, &unfinished, "unfinished")?;
     execute(connection, "DETACH unfinished")?;
-    replace_with(path, &unfinished)
+
+    // Where the folder cannot be locked, another process may have been quicker.
+    let named = TempPath::try_from_path(unfinished)
+        .or_failed()?
+        .persist_noclobber(path);
+    match named {
+        Err(failure) if failure.error.kind() != ErrorKind::AlreadyExists => {
+            Err(failure).or_failed()
+        }
+        _ => sync_folder(path),
+    }
 }
 
 /// Lets DuckDB put what does not fit in memory beside the store.

@@ -108,3 +108,14 @@ fn a_newer_store_is_refused_untouched() {
     assert!(matches!(result, Err(StoreError::Newer { found: 99, .. })));
     assert!(fs::read(&file).unwrap() == bytes_before);
 }
+
+#[cfg(unix)]
+#[test]
+fn a_link_to_a_missing_volume_is_not_replaced_by_an_empty_store() {
+    let folder = tempfile::tempdir().unwrap();
+    let link = folder.path().join("store.duckdb");
+    std::os::unix::fs::symlink(folder.path().join("volume/store.duckdb"), &link).unwrap();
+
+    assert!(DuckStore::open(&link).is_err());
+    assert!(link.is_symlink());
+}

@@ -312,23 +312,41 @@ fn more_traces_than_fit_in_one_parameter_are_deleted_and_swept() {
 }
 
 #[test]
-fn a_sweep_erases_the_blocks_of_a_commit_that_broke_off() {
-    const HOUR_NS: u64 = 3_600_000_000_000;
+fn a_sweep_erases_a_broken_off_commit_with_its_run_or_once_it_is_old() {
+    const SECOND_NS: u64 = 1_000_000_000;
     let database = Database::new();
     let node = database.node();
-    let text = noise(1, 300);
-    add_run_with_content(&node, "a", &messages(&[&text]));
-    // A directory's numbers are relative to its block's, so these are whole, and have no placements.
-    database.sql(&format!(
-        "INSERT INTO {{db}}.blocks SELECT * REPLACE (
-             number - {HOUR_NS} AS number, arrayMap(block -> block - {HOUR_NS}, text_blocks) AS text_blocks
-         ) FROM {{db}}.blocks"
-    ));
-    assert_eq!(database.sql("SELECT count() FROM {db}.blocks"), b"4\n");
+    let texts = [1, 2, 3].map(|seed| noise(seed, 300));
+    let break_off = |name: &str, text: &str, seconds_ago: u64| {
+        let before = node.version();
+        append(
+            &node,
+            trace(name, vec![span(name, 1).with("said", messages(&[text]))]),
+        );
+        // A directory's numbers are relative to its block's, so these are whole, under another key.
+        let age = seconds_ago * SECOND_NS;
+        database.sql(&format!(
+            "INSERT INTO {{db}}.blocks SELECT * REPLACE (
+                 number - {age} AS number, arrayMap(block -> block - {age}, text_blocks) AS text_blocks
+             ) FROM (SELECT * FROM {{db}}.blocks WHERE number > {before})"
+        ));
+        for (table, column) in [("blocks", "number"), ("placements", "block")] {
+            database.sql(&format!(
+                "ALTER TABLE {{db}}.{table} DELETE WHERE {column} > {before} SETTINGS mutations_sync = 1"
+            ));
+        }
+    };
+    add_run(&node, "deleted");
+    break_off("old", &texts[0], 100_000);
+    break_off("deleted", &texts[1], 100);
+    break_off("may still be placed", &texts[2], 200);
 
-    node.delete(&[id("a")]).unwrap();
+    node.delete(&[id("deleted")]).unwrap();
     node.compact().unwrap();
-    assert!(!is_stored(&database, &text));
+    assert_eq!(
+        texts.map(|text| is_stored(&database, &text)),
+        [false, false, true]
+    );
 }
 
 #[test]
@@ -395,7 +413,7 @@ fn a_database_of_a_later_version_or_another_program_is_refused() {
     assert!(matches!(open(), Err(StoreError::Unsuitable { .. })));
 }
 
-/// Has a node whose clock is this far ahead begin a sweep. Later blocks are numbered from then on.
+/// Tells of a sweep this far in the future. Nodes that join later number their blocks from then on.
 fn let_days_pass(database: &Database, days: u64) {
     database.sql(&format!(
         "INSERT INTO {{db}}.nodes (node, has_left, latest_sweep)

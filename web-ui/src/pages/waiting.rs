@@ -1,4 +1,4 @@
-//! Calls of local harness runs that wait for a person.
+//! Calls of harness runs that wait for a person.
 
 use std::path::Path;
 
@@ -16,8 +16,9 @@ use crate::parts::layout::{self, Section};
 use crate::urls;
 
 pub(super) fn page(service: &Service, _: &Params) -> Result<Response> {
+    let waiting = service.waiting_runs()?;
     let mut cards = Vec::new();
-    for run in service.waiting_runs()? {
+    for run in waiting.here {
         if run.pending.is_empty() {
             cards.push(resume_card(&run.summary, service.data_folder()));
         }
@@ -25,6 +26,8 @@ pub(super) fn page(service: &Service, _: &Params) -> Result<Response> {
             cards.push(decision_card(&run.summary, call));
         }
     }
+
+    cards.extend(waiting.elsewhere.iter().map(elsewhere_card));
 
     let nothing = cards.is_empty().then(|| {
         empty_state(
@@ -140,6 +143,22 @@ fn resume_card(run: &Summary, data_folder: Option<&Path>) -> AnyView {
                  if its agent file has changed since it began."
             </p>
             {command(resume_command)}
+            {form_status()}
+        </section>
+    }
+    .into_any()
+}
+
+/// An empty page would tell an approver on the wrong node that all is done.
+fn elsewhere_card(run: &Summary) -> AnyView {
+    view! {
+        <section class="card" data-card=format!("{} elsewhere", run.trace_id)>
+            <header>
+                <h2>"Waiting on another machine"</h2>
+                {labels::outcome(run)}
+            </header>
+            {run_line(run)}
+            <p>"This server does not have the run's journal. Decide it where the run was started."</p>
             {form_status()}
         </section>
     }
