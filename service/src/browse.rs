@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use backtrail_domain::{Facet, Group, GroupOrder, RunQuery, Summary, Tally, TraceId};
+use backtrail_domain::{Facet, Group, GroupOrder, Page, RunQuery, Stats, Summary, Tally, TraceId};
 use backtrail_store::{Snippet, Snippets};
 
 use crate::error::Result;
@@ -20,8 +20,16 @@ pub struct Conversation {
 }
 
 impl Service {
+    /// A page of runs and the store's totals, for one wait for analysis.
+    pub fn list_with_stats(&self, query: &RunQuery) -> Result<(Page, Stats)> {
+        let store = self.runs.settled();
+        Ok((store.runs(query)?, store.stats()?))
+    }
+
+    /// To go beside a list that was just read. It does not wait for analysis again, which under
+    /// ingest takes longer than the counting.
     pub fn count(&self, query: &RunQuery) -> Result<u64> {
-        Ok(self.runs.settled().count(query)?)
+        Ok(self.runs.store().count(query)?)
     }
 
     pub fn groups(

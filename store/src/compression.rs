@@ -12,7 +12,8 @@ const LEVEL: i32 = 1;
 /// A summary is mostly field names, and too short to compress by itself. So it is compressed as a
 /// sequel to this text.
 ///
-/// Invariant: stored summaries need these very bytes. New fields work without being added.
+/// Invariant: stored summaries refer to these very bytes, counting from the end. So text may be added
+/// only at the start. New fields work without that, but take more space.
 const SUMMARY_DICTIONARY: &[u8] = include_bytes!("summary_dictionary.txt");
 
 // A context is costly to set up, so each thread keeps its own.
@@ -52,4 +53,20 @@ fn decompress_with(decompressor: &mut Decompressor, stored: &[u8]) -> Result<Vec
     let size = u32::try_from(size).map_err(|_| StoreError::Damaged)?;
     let decompressed = decompressor.decompress(stored, size as usize);
     decompressed.map_err(|_| StoreError::Damaged)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_summary_that_was_compressed_with_only_the_dictionarys_end_still_reads() {
+        let end = &SUMMARY_DICTIONARY[SUMMARY_DICTIONARY.len() / 2..];
+        let summary = &end[100..900];
+        let mut compressor = Compressor::with_dictionary(LEVEL, end).unwrap();
+        let stored = compressor.compress(summary).unwrap();
+
+        assert!(stored.len() < 100, "it should lean on the dictionary");
+        assert_eq!(decompress_summary(&stored).unwrap(), summary);
+    }
 }

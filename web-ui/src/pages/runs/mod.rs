@@ -18,12 +18,12 @@ use crate::parts::picker::Picker;
 
 pub(super) fn page(service: &Service, senders: Senders, params: &Params) -> Result<Response> {
     let query = params.run_query()?;
-    let mut page = service.list(&query)?;
+    let (mut page, stats) = service.list_with_stats(&query)?;
     if let Some(named) = run_named_in_search(service, params) {
         page.runs.retain(|run| run.trace_id != named.trace_id);
         page.runs.insert(0, named);
     }
-    let stats = service.stats()?;
+
     if stats.runs + stats.other_traces == 0 {
         return Ok(layout::section_page(Section::Runs, welcome::view(senders)));
     }
