@@ -30,7 +30,11 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 fn main() -> ExitCode {
     backtrail_service::replay::supervise_if_asked();
 
-    let exit = match Arguments::try_parse().map_or_else(refuse, run) {
+    let result = match Arguments::try_parse() {
+        Ok(arguments) => run(arguments),
+        Err(error) => show_usage(error),
+    };
+    let exit = match result {
         Ok(exit) => exit,
         Err(Error::ReaderLeft) => Exit::Done,
         Err(Error::Failed(mut error)) => {
@@ -42,8 +46,8 @@ fn main() -> ExitCode {
     ExitCode::from(exit.status())
 }
 
-/// A usage error quotes the argument, which may be an address with a password in it.
-fn refuse(error: clap::Error) -> Result<Exit> {
+/// Prints help or a usage error as clap does, except for the password of an address that it quotes.
+fn show_usage(error: clap::Error) -> Result<Exit> {
     let message = error.to_string();
     let discreet = without_logins(&message);
     if !error.use_stderr() || discreet == message {

@@ -20,7 +20,7 @@ pub struct Conversation {
 }
 
 impl Service {
-    /// A page of runs and the store's totals, for one wait for analysis.
+    /// A page of runs and the store's totals. Reading them together waits for analysis only once.
     pub fn list_with_stats(&self, query: &RunQuery) -> Result<(Page, Stats)> {
         let store = self.runs.settled();
         Ok((store.runs(query)?, store.stats()?))

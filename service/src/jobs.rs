@@ -221,7 +221,8 @@ impl Service {
 
             for summary in self.list(&query)?.runs {
                 let Ok(state) = self.harness.state(summary.trace_id) else {
-                    // Another framework goes on in a new trace, so its old one waits for ever.
+                    // Only harness runs count. Other frameworks go on in a new trace, so their old
+                    // one would be listed here for ever.
                     if !summary.replay.needs_program {
                         waiting.elsewhere.push(summary);
                     }

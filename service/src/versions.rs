@@ -201,16 +201,16 @@ impl Service {
     fn problem_changes(&self, a: &RunQuery, b: &RunQuery) -> Result<Vec<ProblemChange>> {
         let mut changes = BTreeMap::new();
         for problem in self.commonest_problems(a)? {
-            let change = changes.entry(problem.id.clone());
-            change
-                .or_insert_with(|| ProblemChange::of(&problem))
-                .runs_of_a = problem.runs;
+            let change = changes
+                .entry(problem.id.clone())
+                .or_insert_with(|| ProblemChange::of(&problem));
+            change.runs_of_a = problem.runs;
         }
         for problem in self.commonest_problems(b)? {
-            let change = changes.entry(problem.id.clone());
-            change
-                .or_insert_with(|| ProblemChange::of(&problem))
-                .runs_of_b = problem.runs;
+            let change = changes
+                .entry(problem.id.clone())
+                .or_insert_with(|| ProblemChange::of(&problem));
+            change.runs_of_b = problem.runs;
         }
         Ok(changes.into_values().collect())
     }

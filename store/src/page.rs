@@ -67,6 +67,13 @@ pub(crate) fn sort_column(sort: SortKey) -> &'static str {
     }
 }
 
+/// The query's order, to follow `ORDER BY` in any back end. Keys break ties, as they do in a cursor.
+pub(crate) fn sort_order(query: &RunQuery) -> String {
+    let column = sort_column(query.sort);
+    let direction = if query.ascending { "ASC" } else { "DESC" };
+    format!("{column} {direction}, key {direction}")
+}
+
 /// The condition that a run comes after the cursor in the query's order, in SQL that every back end takes.
 pub(crate) fn after_cursor(query: &RunQuery, Cursor { value, tiebreak }: Cursor) -> String {
     let column = sort_column(query.sort);

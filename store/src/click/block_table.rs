@@ -4,7 +4,7 @@ use clickhouse::Row;
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
-use super::client::{Client, any_of};
+use super::client::{Client, Statement, any_of};
 use super::nodes::Held;
 use crate::blocks::{Block, Directory, Probe, blocks_of};
 use crate::catalogue::Sieved;
@@ -107,31 +107,33 @@ pub(super) fn for_each_directory(
     mut visit: impl FnMut(Directory),
 ) -> Result<()> {
     let mut statement = client.statement();
-    let sql = format!(
-        "SELECT number, directory, '' FROM blocks WHERE {}",
-        statement.is_in("number", numbers)
-    );
-    statement.for_each_row(&sql, |row: Sections| {
-        visit(Directory::parse(row.number, &row.directory)?);
-        Ok(())
-    })
+    let condition = statement.is_in("number", numbers);
+    for_each_directory_where(&statement, &condition, |_, directory| visit(directory))
 }
 
 /// Visits the directories that name a piece in one of these text blocks, in any order.
 pub(super) fn for_each_directory_needing(
     client: &Client,
     text_blocks: &[u64],
-    mut visit: impl FnMut(u64, Directory),
+    visit: impl FnMut(u64, Directory),
 ) -> Result<()> {
     let Some(oldest) = text_blocks.iter().min() else {
         return Ok(());
     };
     let mut statement = client.statement();
-    let sql = format!(
-        "SELECT number, directory, '' FROM blocks
-         WHERE number > {oldest} AND arrayExists(needed -> {}, text_blocks)",
-        statement.is_in("needed", text_blocks)
-    );
+    let is_wanted = statement.is_in("needed", text_blocks);
+    let condition =
+        format!("number > {oldest} AND arrayExists(needed -> {is_wanted}, text_blocks)");
+    for_each_directory_where(&statement, &condition, visit)
+}
+
+fn for_each_directory_where(
+    statement: &Statement,
+    condition: &str,
+    mut visit: impl FnMut(u64, Directory),
+) -> Result<()> {
+    // The empty text stands for the body, which is not read.
+    let sql = format!("SELECT number, directory, '' FROM blocks WHERE {condition}");
     statement.for_each_row(&sql, |row: Sections| {
         visit(row.number, Directory::parse(row.number, &row.directory)?);
         Ok(())

@@ -11,7 +11,7 @@ use crate::blocks::{Block, Directory};
 use crate::catalogue::{Catalogue, Sieved};
 use crate::contract::{ListedRun, Tail};
 use crate::error::Result;
-use crate::page::{after_cursor, sort_column};
+use crate::page::{after_cursor, sort_column, sort_order};
 use crate::search::Needle;
 
 impl Catalogue for Shared {
@@ -84,7 +84,7 @@ fn list_passing(
     limit: usize,
 ) -> Result<Vec<ListedRun>> {
     let column = sort_column(query.sort);
-    let direction = if query.ascending { "ASC" } else { "DESC" };
+    let order = sort_order(query);
 
     if let Some(cursor) = after {
         filter.require(after_cursor(query, cursor));
@@ -92,7 +92,7 @@ fn list_passing(
 
     let rows: Vec<(u64, u128, i64, u64, u64)> = filter.statement.select(&format!(
         "SELECT key, id, {column}, spans, weight_bytes FROM {}
-         ORDER BY {column} {direction}, key {direction} LIMIT {limit}",
+         ORDER BY {order} LIMIT {limit}",
         filter.runs()
     ))?;
     let mut runs = Vec::with_capacity(rows.len());

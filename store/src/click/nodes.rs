@@ -219,7 +219,7 @@ impl Nodes {
         }
     }
 
-    /// It changes before any sweep erases anything.
+    /// The current epoch. If it is the same later, no sweep that began in between has erased anything.
     pub(super) fn epoch(&self) -> Result<Epoch> {
         self.renew()?;
         Ok(self.state.lock().epoch)
@@ -285,7 +285,7 @@ impl Nodes {
         claiming.map(|node| node.node).collect()
     }
 
-    /// Fails if this node may have been taken for dead since it had had this many lapses.
+    /// Fails if this node may have been taken for dead since `lapses` was read from its epoch.
     fn check_no_lapse_since(&self, lapses: u64) -> Result<()> {
         if self.epoch()?.lapses != lapses {
             return Err(StoreError::Remote(
@@ -306,6 +306,7 @@ impl Nodes {
     fn beat(&self) -> Result<()> {
         self.client.check_not_hanging()?;
         let mut beats = self.beats.lock();
+        // The beat that held the lock may have just found that out.
         self.client.check_not_hanging()?;
         self.beat_and_note_failure(&mut beats)
     }

@@ -152,7 +152,7 @@ fn stored_calls(totals: &CallTotals) -> Calls {
 }
 
 pub(super) fn save(shared: &Shared, runs: &[Analysed], analyser: &str) -> Result<()> {
-    let epoch = shared.nodes.epoch()?;
+    let epoch_before = shared.nodes.epoch()?;
     let ids: Vec<_> = runs.iter().map(|run| run.summary.trace_id).collect();
     let placements = placements::load(&shared.client, &ids)?;
 
@@ -188,7 +188,9 @@ pub(super) fn save(shared: &Shared, runs: &[Analysed], analyser: &str) -> Result
     }
     let inserted = shared.client.insert("runs", &rows);
     let epoch_after = inserted.and_then(|()| shared.nodes.epoch());
-    if epoch_after.as_ref().ok() != Some(&epoch) {
+    // An insert that failed may have been stored all the same, so its rows are in doubt too.
+    let is_sweep_ruled_out = matches!(epoch_after, Ok(epoch) if epoch == epoch_before);
+    if !is_sweep_ruled_out {
         let streams = rows.iter().map(|row| StreamId {
             id: row.id,
             key: row.key,

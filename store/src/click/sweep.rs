@@ -31,7 +31,8 @@ type Pieces = HashSet<PieceAddress>;
 
 pub(super) fn sweep(shared: &Shared) -> Result<()> {
     let held = shared.nodes.lock(Lock::Sweep)?;
-    // Erases nothing. If mutations are refused or stuck, each attempt would else leave more copies.
+    // A sweep copies blocks before it erases the originals, so one that cannot erase only adds to the
+    // disk. This mutation erases nothing, and fails first if mutations are refused or stuck.
     shared.client.statement().erase("blocks", "false")?;
     days::drop_deleted(shared, &held)?;
 

@@ -7,7 +7,7 @@ use super::filter::RunFilter;
 use super::sql::{key_in, read_id, select};
 use crate::contract::ListedRun;
 use crate::error::Result;
-use crate::page::{after_cursor, sort_column};
+use crate::page::{after_cursor, sort_column, sort_order};
 
 /// Up to `limit` runs that come after the cursor. Runs with equal values are ordered by key.
 pub(super) fn list(
@@ -38,7 +38,7 @@ fn list_passing(
     limit: usize,
 ) -> Result<Vec<ListedRun>> {
     let column = sort_column(query.sort);
-    let direction = if query.ascending { "ASC" } else { "DESC" };
+    let order = sort_order(query);
 
     if let Some(cursor) = after {
         filter.require(after_cursor(query, cursor));
@@ -46,7 +46,7 @@ fn list_passing(
 
     let sql = format!(
         "SELECT key, id, {column}, spans, weight_bytes FROM runs WHERE {}
-         ORDER BY {column} {direction}, key {direction} LIMIT {limit}",
+         ORDER BY {order} LIMIT {limit}",
         filter.condition()
     );
     select(connection, &sql, filter.parameters(), |row| {
